@@ -11,10 +11,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hmodrl import settings
-from hmodrl.envs.make import optimum
 from hmodrl.hierarchy.evaluate import evaluate
 from hmodrl.hierarchy.layer import Bank
 from hmodrl.run.api import reopen
+from hmodrl.vector.make import optimum
 
 DECAYS = (0, 0.5, 0.8, 0.9, 0.97)
 WRONG, EPISODES = 0.2, 10

@@ -21,7 +21,7 @@ import numpy as np
 import torch
 
 import hmodrl
-import hmodrl.trainers.dqn
+import hmodrl.dqn.trainer
 
 
 class Problem(NamedTuple):

@@ -11,11 +11,11 @@ import numpy as np
 from rgoal_pairs import SEEDS, report, train, walk
 
 from hmodrl import settings
+from hmodrl.dqn.trainer import DqnTrainer
 from hmodrl.envs.rooms import Rooms
 from hmodrl.envs.rooms_maps import generate_rooms
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.run.api import reopen
-from hmodrl.trainers.dqn import DqnTrainer
 
 NO_MEMORY_LIMIT = 200  # without noise, a policy with no memory that has not arrived by then is circling
 MAPS = {

@@ -11,7 +11,7 @@ import numpy as np
 from hmodrl.envs.rooms import Rooms
 from hmodrl.envs.rooms_maps import generate_rooms
 from hmodrl.rgoal import kernels, paper
-from hmodrl.rgoal.memory import Memory
+from hmodrl.rgoal.model import Memory
 from hmodrl.rgoal.table import new_table
 
 SEEDS = range(100, 105)

@@ -1,12 +1,12 @@
-"""Turns `kind: name` into an object. Built-in kinds are found by file name, so there is no registry.
+"""Turns `kind: name` into an object. Built-in kinds are found by their class's name, so there is no registry.
 
-`kind: reach` among the objectives is the class `ReachObjective` in `hmodrl/objectives/reach.py`.
+`kind: reach` among the objectives is the class `ReachObjective`, wherever in the package it is.
 """
 
 import functools
-import importlib
 import inspect
 import pkgutil
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -16,14 +16,6 @@ from pydantic import create_model
 
 from hmodrl.errors import UserError, choices
 from hmodrl.settings import Settings, parse
-
-PACKAGES = {
-    "objective": "objectives",
-    "module": "modules",
-    "gate": "abam.gates",
-    "arbiter": "abam.arbiters",
-    "trainer": "trainers",
-}
 
 
 def import_code(name: str) -> Any:
@@ -39,9 +31,14 @@ def import_code(name: str) -> Any:
 
 
 @functools.cache
-def built_in(family: str) -> list[str]:
-    folder = Path(__file__).parent.joinpath(*PACKAGES[family].split("."))
-    return [module.name for module in pkgutil.iter_modules([str(folder)])]
+def built_in(family: str) -> dict[str, str]:
+    """Each kind of `family`, and where its class is. Reading the sources is far quicker than importing them."""
+    root, found = Path(__file__).parent, {}
+    for file in root.glob("*/**/*.py"):
+        for name in re.findall(rf"^class ([A-Z]\w+){family.title()}\b", file.read_text("utf-8"), re.MULTILINE):
+            module = ".".join(file.relative_to(root.parent).with_suffix("").parts)
+            found[re.sub(r"\B([A-Z])", r"_\1", name).lower()] = f"{module}:{name}{family.title()}"
+    return dict(sorted(found.items()))
 
 
 def find(family: str, kind: str, where: str) -> Any:
@@ -50,8 +47,7 @@ def find(family: str, kind: str, where: str) -> Any:
     if kind not in built_in(family):
         known = choices(kind, built_in(family))
         raise UserError(f"{where}: there is no {family} {kind!r}. {known} Name your own as package.module:Name.")
-    module = importlib.import_module(f"hmodrl.{PACKAGES[family]}.{kind}")
-    return getattr(module, f"{kind}_{family}".title().replace("_", ""))
+    return pkgutil.resolve_name(built_in(family)[kind])
 
 
 def checked_args(maker: Callable, args: dict[str, Any], where: str, offered: tuple[str, ...]) -> dict[str, Any]:

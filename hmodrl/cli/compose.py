@@ -14,9 +14,9 @@ from omegaconf.errors import OmegaConfBaseException
 from hmodrl import settings
 from hmodrl.cli import user_configs
 from hmodrl.cli.overrides import quoted
-from hmodrl.envs.make import inspect_task
+from hmodrl.config.expand import named_modules
 from hmodrl.errors import UserError, choices
-from hmodrl.hierarchy.expand import named_modules
+from hmodrl.vector.make import inspect_task
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
 

@@ -8,7 +8,7 @@ import gymnasium
 from hmodrl.cli.main import COMMANDS
 from hmodrl.cli.user_configs import BUILT_IN, USER, config_files, read_text
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.saved import DESCRIPTION, read_description
+from hmodrl.io.modules import DESCRIPTION, read_description
 
 
 def main(arguments: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Our environments, registered on import, and the code that runs a batch of any environment."""
+"""Our environments, registered on import."""
 
 from gymnasium import register
 

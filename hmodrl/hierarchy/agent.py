@@ -8,12 +8,12 @@ import numpy as np
 from hmodrl import settings
 from hmodrl.abam.arbiters import FORBIDDEN
 from hmodrl.arrays import Observation, State, largest
-from hmodrl.envs.batch import checked
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.why import Why, explain, names_of
 from hmodrl.spaces import MASK, Spaces
+from hmodrl.vector.batch import checked
 
 EPSILON = 0.05  # the share of random actions when `deterministic` is false
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl.envs.batch import Envs
-from hmodrl.envs.make import Task
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.rollout import Rollout, Step
+from hmodrl.vector.batch import Envs
+from hmodrl.vector.make import Task
 
 MAX_ENVS = 50
 

@@ -11,8 +11,8 @@ from hmodrl.abam.arbiters import Arbiter, Bids
 from hmodrl.abam.gates import Gate
 from hmodrl.arrays import Array, Observation, State, floats, namespace, pick
 from hmodrl.errors import UserError, choices
-from hmodrl.modules import Module
-from hmodrl.modules.dqn import DqnModule, Stack
+from hmodrl.hierarchy.module import Module
+from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.objectives import Objective
 from hmodrl.spaces import MASK, Spaces
 

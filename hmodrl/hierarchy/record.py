@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmodrl.arrays import Observation
-from hmodrl.envs.batch import Envs
-from hmodrl.envs.make import Task
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.evaluate import own_randomness
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.rollout import Rollout, Step
 from hmodrl.hierarchy.why import Names, Why, explain, names_of
+from hmodrl.vector.batch import Envs
+from hmodrl.vector.make import Task
 
 MAX_PART_SIZE = 64  # larger parts of the observation, such as images, are not kept
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmodrl.arrays import State
-from hmodrl.envs.batch import Envs
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Explore, Trace
 from hmodrl.objectives import Transition
+from hmodrl.vector.batch import Envs
 
 
 class Episode(NamedTuple):

@@ -18,7 +18,6 @@ from tensorboard.plugins.hparams import api_pb2, plugin_data_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from hmodrl import settings
-from hmodrl.envs.make import Task
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.record import Player, Recording, Turns
 from hmodrl.monitor import film
@@ -26,6 +25,7 @@ from hmodrl.monitor.canvas import png
 from hmodrl.monitor.flat import flat_settings
 from hmodrl.monitor.maps import draw_maps, value_maps
 from hmodrl.monitor.timeline import draw_timeline
+from hmodrl.vector.make import Task
 
 EPISODE_STEPS = 300  # short enough for a chart to show a single firing
 MAX_MODULES = 64  # in a layer, the busiest whose accumulators are logged

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 
 from hmodrl.envs.grid import Grid
-from hmodrl.envs.make import Task, make_env
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.record import Recording
 from hmodrl.monitor.canvas import write
 from hmodrl.monitor.palette import MUTED, PAPER, module_colours, tint
 from hmodrl.monitor.timeline import MAX_MODULES
+from hmodrl.vector.make import Task, make_env
 
 SIDE = 168  # pixels
 SAMPLES = 42  # along each axis of a continuous plane

@@ -8,11 +8,10 @@ from typing import Any
 import gymnasium
 
 from hmodrl import settings
-from hmodrl.envs.make import inspect_task, make_env
+from hmodrl.config.build import build
+from hmodrl.config.expand import expand
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.agent import Agent
-from hmodrl.hierarchy.build import build
-from hmodrl.hierarchy.expand import expand
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.run.folder import CHECKPOINT, SUMMARY, claimed, locked, open_run, save_config, save_hierarchy
 from hmodrl.run.machine import using_threads
@@ -20,6 +19,7 @@ from hmodrl.run.plan import Plan, make_plan, with_map_inside
 from hmodrl.run.training import Training, score
 from hmodrl.spaces import Spaces
 from hmodrl.storage import inside, read_json, read_tree
+from hmodrl.vector.make import inspect_task, make_env
 
 Overrides = Mapping[str, Any] | None
 FOR_TRAINING_ONLY = ("steps", "trainer", "network", "stages", "log_points")

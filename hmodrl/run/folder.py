@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from hmodrl import settings
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.hierarchy.saved import WEIGHTS, save_module
-from hmodrl.hierarchy.trust import require_trust
+from hmodrl.io.modules import WEIGHTS, save_module
+from hmodrl.io.trust import require_trust
 from hmodrl.spaces import Spaces
 from hmodrl.storage import file_name, inside, read_json, write_arrays, write_json
 

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from hmodrl import kinds, settings
+from hmodrl.config.build import build
+from hmodrl.config.expand import expand
 from hmodrl.envs.grid import read_grid
-from hmodrl.envs.make import Task, inspect_task
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.build import build
-from hmodrl.hierarchy.expand import expand
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
+from hmodrl.hierarchy.trainer import Job
 from hmodrl.run import TRAINING
-from hmodrl.trainers import Job
+from hmodrl.vector.make import Task, inspect_task
 
 
 @dataclass(frozen=True)

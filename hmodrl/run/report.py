@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from hmodrl import settings
+from hmodrl.config.build import build
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.build import build
 from hmodrl.hierarchy.evaluate import evaluate
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.record import Recorder

@@ -57,7 +57,7 @@ def export(
     agent = load(run, point, trust, overrides)
     path = new_file(output or Path(run, AGENT), force)
     try:
-        from hmodrl.hierarchy.export import to_onnx  # only now: it imports torch
+        from hmodrl.io.export import to_onnx  # only now: it imports torch
     except ModuleNotFoundError as error:
         raise UserError(f"Export needs {error.name}. Install hmodrl's extra export: pip install '.[export]'") from None
     model = to_onnx(agent.hierarchy, agent.spaces)

@@ -13,17 +13,17 @@ from typing import Any
 from tqdm import tqdm
 
 from hmodrl import kinds, settings
-from hmodrl.envs.make import optimum
 from hmodrl.errors import Interrupted, UserError
 from hmodrl.hierarchy.evaluate import Scores, evaluate, own_randomness
 from hmodrl.hierarchy.record import Recorder, Tally
+from hmodrl.hierarchy.trainer import Trainer
 from hmodrl.monitor.board import Board, control
 from hmodrl.run import CHOOSING, SCORING
 from hmodrl.run.folder import CHECKPOINT, CURVES, SUMMARY, TENSORBOARD, overridden, save_config, save_hierarchy
 from hmodrl.run.machine import stop_requests, using_threads
 from hmodrl.run.plan import Plan
 from hmodrl.storage import inside, write_json, write_tree
-from hmodrl.trainers import Trainer
+from hmodrl.vector.make import optimum
 
 
 @dataclass

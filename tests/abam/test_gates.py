@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hmodrl import UserError
-from hmodrl.abam.gates import FunctionGate
+from hmodrl.abam.gates import GateFunction
 from hmodrl.abam.gates.decision_values import DecisionValuesGate
 from hmodrl.abam.gates.fixed import FixedGate
 from hmodrl.abam.gates.learned import LearnedGate
@@ -51,14 +51,14 @@ def test_a_rule_about_something_unknown_is_refused(rule, message):
 
 
 def test_a_function_gate_is_told_the_name_of_the_output_and_closes_what_it_leaves_out():
-    gate = FunctionGate(lambda above, obs: {above: obs["wet"] / 2}, NAMES, OUTPUTS)
+    gate = GateFunction(lambda above, obs: {above: obs["wet"] / 2}, NAMES, OUTPUTS)
     assert gate(ABOVE, OBS).tolist() == [[inf, 0, inf], [inf, 0.5, inf], [0, inf, inf], [0.5, inf, inf]]
 
 
 @pytest.mark.parametrize(("answer", "message"), [({"a": 2}, "share from 0 to 1"), (None, "dict"), ({"d": 0}, "'d'")])
 def test_a_function_gate_with_a_bad_answer_is_refused(answer, message):
     with pytest.raises(UserError, match=message):
-        FunctionGate(lambda above, obs: answer, NAMES, OUTPUTS)(ABOVE, OBS)
+        GateFunction(lambda above, obs: answer, NAMES, OUTPUTS)(ABOVE, OBS)
 
 
 def test_a_learned_gate_chooses_among_single_modules_and_groups():

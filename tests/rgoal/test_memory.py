@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hmodrl.envs.rooms import Rooms
 from hmodrl.envs.rooms_maps import generate_rooms
 from hmodrl.rgoal.discovery import betweenness, find_landmarks
-from hmodrl.rgoal.memory import Memory
+from hmodrl.rgoal.model import Memory
 from hmodrl.rgoal.table import NO_ROUTE, new_table
 
 

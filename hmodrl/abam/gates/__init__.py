@@ -30,7 +30,7 @@ class _Answer(Settings):
     thresholds: dict[str, Threshold]
 
 
-class FunctionGate:
+class GateFunction:
     """The user's `function(above, obs) -> {module: threshold}`, called for each environment in turn.
 
     `above` is the name of the upper layer's output, or None. A module that is not named is closed.

@@ -11,7 +11,7 @@ from hmodrl import settings
 from hmodrl.abam.gates import threshold_row
 from hmodrl.arrays import Array, Observation, namespace
 from hmodrl.errors import UserError
-from hmodrl.modules.dqn import DqnModule, Stack
+from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.spaces import MASK, Part, Spaces
 
 ABOVE = "output_above"  # the part that a gate's network reads beside the observation

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hmodrl import settings
-from hmodrl.hierarchy.expand import top_down
+from hmodrl.config.expand import top_down
 from hmodrl.monitor import timeline
 from hmodrl.monitor.canvas import png
 from hmodrl.monitor.palette import MUTED, SERIES

@@ -7,8 +7,8 @@ import numpy as np
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Member, Trace
 from hmodrl.hierarchy.record import Recording
-from hmodrl.modules.dqn import DqnModule
-from hmodrl.modules.dqn.network import UNMEASURED
+from hmodrl.networks.network import UNMEASURED
+from hmodrl.networks.stack import DqnModule
 
 Curves = dict[str, list[tuple[int, float]]]
 

@@ -1,0 +1,1 @@
+"""Experience: the behaviour policy, the collector and the replay buffer."""

@@ -1,0 +1,1 @@
+"""Deep Q-learning. `losses.py` has the equations, and `trainer.py` the loop."""

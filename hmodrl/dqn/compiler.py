@@ -1,0 +1,128 @@
+"""Runs the update as machine code on a CPU, and as a CUDA graph on a GPU."""
+
+import ast
+import hashlib
+import logging
+import os
+import platform
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from torch import Tensor
+
+from hmodrl.dqn.update import Update
+
+Tensors = dict[str, Tensor]
+Call = Callable[[], Any]  # runs one update on the tensors that it was made with
+
+THIN = 8
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hmodrl"
+    return Path(os.environ.get("HMODRL_CACHE") or default)
+
+
+def compiled(update: Update, tensors: Tensors) -> Call:
+    """The update as a shared library, built once for these shapes. Without a compiler, the plain function."""
+    library = cache_folder() / f"{_fingerprint(update, tensors)}.so"
+    try:
+        if not library.exists():
+            if not shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
+                raise FileNotFoundError("there is no C++ compiler")
+            library.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(library.with_suffix(".lock")):  # the runs of a sweep wait for one build
+                if not library.exists():
+                    _build(update, tensors, library)
+        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
+    except (OSError, RuntimeError) as error:
+        log.warning("Training without the compiled update, which is slower: %s", str(error).splitlines()[0])
+        return partial(update, tensors)
+    return partial(runner.run, list(tensors.values()))
+
+
+def sources(module: str) -> dict[str, str]:
+    """The text of one of our modules, and of all those that it imports, however indirectly."""
+    found, waiting = {}, [module]
+    while waiting:
+        path = Path(__file__).parents[2].joinpath(*(name := waiting.pop()).split("."))
+        file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        if name not in found and name != "hmodrl" and file.is_file():
+            found[name] = file.read_text("utf-8")
+            for node in ast.walk(ast.parse(found[name])):
+                if isinstance(node, ast.ImportFrom) and str(node.module).startswith("hmodrl"):
+                    waiting += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return found
+
+
+def _fingerprint(update: Update, tensors: Tensors) -> str:
+    shapes = [(name, tensor.shape, tensor.dtype) for name, tensor in tensors.items()]
+    machine = (platform.machine(), platform.libc_ver(), sorted(torch.cpu.get_capabilities().items()))
+    facts = (update, shapes, sources(__name__), machine, torch.__version__, torch.get_num_threads())
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
+
+
+def _product(a: Tensor, b: Tensor) -> Any:
+    """A thin matrix product becomes a sum of products, which is fused with its neighbours and calls no library."""
+    (_, rows, inner), columns = a.shape, b.shape[2]
+    if inner <= THIN:
+        return sum(a[:, :, k, None] * b[:, None, k] for k in range(inner))
+    if columns <= THIN:
+        b = b.mT.contiguous()
+        b = b.as_strided(b.shape, b.stride())  # makes Inductor really copy it, so that it sums along whole vectors
+        return torch.stack([(a * b[:, None, n]).sum(2) for n in range(columns)], 2)
+    if rows <= THIN:
+        return (a[..., None] * b[:, None]).sum(2)
+    return NotImplemented
+
+
+def _build(update: Update, tensors: Tensors, library: Path) -> None:
+    from torch._inductor import aot_compile  # seconds to import, which a cached update never pays
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    log.info("Compiling the update. Later runs with these shapes will find it in %s.", library.parent)
+    inputs = tuple(tensors.values())
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        trace = make_fx(
+            lambda *flat: update(dict(zip(tensors, flat, strict=True))),
+            decomposition_table={torch.ops.aten.bmm.default: _product},
+            tracing_mode="fake",
+        )
+        graph = trace(*inputs)
+        graph.graph.eliminate_dead_code()
+        graph.recompile()
+        options = {"aot_inductor.output_path": f"{scratch}/update.so", "cpp.threads": torch.get_num_threads()}
+        with torch.no_grad():
+            Path(str(aot_compile(graph, inputs, options=options))).replace(library)
+
+
+def captured(update: Update, tensors: Tensors) -> Call:
+    """The update as a CUDA graph."""
+    before = {name: tensors[name].clone() for name in ("parameters", "momentum", "variance")}
+    with torch.cuda.device(tensors["parameters"].device):
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):  # libraries must have set themselves up before a capture
+            for _ in range(3):
+                update(tensors)
+        torch.cuda.current_stream().wait_stream(side)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            outputs = update(tensors)
+    for name, tensor in before.items():
+        tensors[name].copy_(tensor)
+
+    def replay() -> Any:
+        graph.replay()
+        return outputs
+
+    return replay

@@ -1,0 +1,1 @@
+"""Saved modules, trust, and ONNX."""

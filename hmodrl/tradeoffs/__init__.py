@@ -1,0 +1,1 @@
+"""Choosing among objectives once their modules are trained: searches and Pareto fronts."""
