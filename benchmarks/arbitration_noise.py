@@ -14,7 +14,7 @@ from hmodrl import settings
 from hmodrl.hierarchy.evaluate import evaluate
 from hmodrl.hierarchy.layer import Bank
 from hmodrl.run.api import reopen
-from hmodrl.vector.make import optimum
+from hmodrl.vector.task import optimum
 
 DECAYS = (0, 0.5, 0.8, 0.9, 0.97)
 WRONG, EPISODES = 0.2, 10

@@ -4,6 +4,8 @@ NumPy runs it fastest on small batches. The same code runs on tensors inside the
 """
 
 import sys
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ import numpy as np
 Array = Any  # a NumPy array or a torch tensor
 Observation = dict[str, Array]  # part name → [envs, *part shape]
 State = Any  # None before the first step, and then arrays with a leading [envs] axis, in nested dicts
+
+NO_WEIGHTS: Mapping[str, np.ndarray] = MappingProxyType({})  # of a part that has nothing to save
 
 
 def namespace(array: Array) -> Any:

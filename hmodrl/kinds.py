@@ -7,7 +7,6 @@ import functools
 import inspect
 import pkgutil
 import re
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,19 +14,8 @@ from typing import Any
 from pydantic import create_model
 
 from hmodrl.errors import UserError, choices
-from hmodrl.settings import Settings, parse
-
-
-def import_code(name: str) -> Any:
-    """The object called `package.module:Name`. The working folder is searched last."""
-    if ":" not in name:
-        raise UserError(f"Cannot import {name}. Name code as package.module:Name, with a colon.")
-    if "" not in sys.path:
-        sys.path.append("")
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UserError(f"Cannot import {name}: {error}. Name your own code as package.module:Name.") from None
+from hmodrl.live import Live, import_code, opened
+from hmodrl.settings import Configured, Settings, parse
 
 
 @functools.cache
@@ -41,7 +29,9 @@ def built_in(family: str) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def find(family: str, kind: str, where: str) -> Any:
+def find(family: str, kind: str | Live, where: str) -> Any:
+    if isinstance(kind, Live):
+        return kind.get()
     if ":" in kind:
         return import_code(kind)
     if kind not in built_in(family):
@@ -52,17 +42,46 @@ def find(family: str, kind: str, where: str) -> Any:
 
 def checked_args(maker: Callable, args: dict[str, Any], where: str, offered: tuple[str, ...]) -> dict[str, Any]:
     """`args`, checked against the annotations of those of `maker`'s parameters that are not `offered`."""
-    return dict(parse(_schema(maker, offered), args, where))
+    return dict(parse(_schema(maker, offered), opened(args), where))
 
 
 def make(maker: Callable, args: dict[str, Any], where: str, **offered: Any) -> Any:
     """Call `maker` with the user's `args`, and with each thing on offer that it names as a parameter."""
     checked = checked_args(maker, args, where, tuple(offered))
-    wanted = {name: offered[name] for name in inspect.signature(maker).parameters if name in offered}
     try:
-        return maker(**wanted, **checked)
+        part = maker(**_wanted(maker, offered), **checked)
+        if isinstance(part, Configured) and (attach := getattr(part, "attach", None)):
+            attach(**_wanted(attach, offered))
+        return part
     except UserError as error:
         raise UserError(f"{where}: {error}") from None
+
+
+def _wanted(function: Callable, offered: dict[str, Any]) -> dict[str, Any]:
+    return {name: offered[name] for name in inspect.signature(function).parameters if name in offered}
+
+
+class Adapter:
+    """The user's function or object, with its protocol's defaults for whatever it does not offer."""
+
+    def __init__(self, part: Any, protocol: type) -> None:
+        self.part, self.protocol = part, protocol
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.part(*arguments)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name in ("part", "protocol"):
+            raise AttributeError(name)
+        if hasattr(self.part, name):
+            return getattr(self.part, name)
+        default = inspect.getattr_static(self.protocol, name)
+        return default.__get__(self) if hasattr(default, "__get__") else default
+
+
+def adapted(part: Any, protocol: type) -> Any:
+    """`part`, an object or a class, with all of `protocol`."""
+    return part if protocol in (part if inspect.isclass(part) else type(part)).__mro__ else Adapter(part, protocol)
 
 
 @functools.cache

@@ -1,30 +1,34 @@
 """Every config key, with its type, its range and its default."""
 
+import dataclasses
+import functools
 import math
-import sys
-from pathlib import Path
+import re
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    create_model,
+    model_validator,
+)
 
 from hmodrl.errors import UserError, choices
+from hmodrl.live import Live, name_or_hold
 
 MAX_LAYERS = 64
 MAX_MODULES = 4096
 
 
-def _import_path(value: Any) -> Any:
-    """A class or function stands for its name, so that a run can be saved."""
-    if not callable(value):
-        return value
-    if "<" in getattr(value, "__qualname__", "<"):
-        raise ValueError("define it at the top level of a module, so that a saved run can name it")
-    module = sys.modules[value.__module__]
-    name = module.__name__
-    if name == "__main__" and hasattr(module, "__file__"):  # later, the script can be imported by its own name
-        own = module.__spec__.name if module.__spec__ else Path(str(module.__file__)).stem
-        name = own if own.replace(".", "_").isidentifier() and sys.modules.setdefault(own, module) is module else name
-    return f"{name}:{value.__qualname__}"
+def _code(value: Any) -> str | Live:
+    if not (isinstance(value, str | Live) or callable(value) or hasattr(value, "step")):
+        raise ValueError("give a name, package.module:Name, or in Python a class, a function or an object")
+    return name_or_hold(value)
 
 
 def _threshold(value: Any) -> Any:
@@ -37,7 +41,7 @@ Count = Annotated[int, Field(ge=1, le=10**12)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
 Threshold = Annotated[float | Literal["closed"], BeforeValidator(lambda v: v if v is None else _threshold(v))]
-Code = Annotated[str, BeforeValidator(_import_path)]
+Code = Annotated[Any, BeforeValidator(_code)]  # a name, or a Live
 Name = Annotated[str, Field(min_length=1, max_length=60)]
 
 
@@ -58,6 +62,35 @@ class Settings(BaseModel):
         return data
 
 
+class Configured:
+    """A built-in part that is a dataclass of its config keys. A config holds those keys, and a run makes it from them.
+
+    Whatever it needs of its surroundings is then handed to its `attach` method.
+    """
+
+    def __post_init__(self) -> None:
+        schema = self._schema()
+        vars(self).update(parse(schema, {key: getattr(self, key) for key in schema.model_fields}, type(self).__name__))
+
+    def as_config(self) -> tuple[str, dict[str, Any]]:
+        """Its kind, which is its class's name less the last word, and its keys."""
+        words = re.findall("[A-Z][a-z]+", type(self).__name__)
+        schema = self._schema()
+        return "_".join(words[:-1]).lower(), schema(**{k: getattr(self, k) for k in schema.model_fields}).model_dump()
+
+    @classmethod
+    @functools.cache
+    def _schema(cls: Any) -> type[Settings]:
+        keys: Any = {
+            f.name: (f.type, ... if f.default is dataclasses.MISSING else f.default) for f in dataclasses.fields(cls)
+        }
+        return create_model("Keys", __base__=Settings, **keys)
+
+
+def _is_built_in(part: Any) -> bool:
+    return isinstance(part, Configured) and type(part).__module__.startswith("hmodrl.")
+
+
 class Kind(Settings):
     """A part by name, built in or `package.module:Name`. Every other key is one of its arguments."""
 
@@ -67,8 +100,11 @@ class Kind(Settings):
     @model_validator(mode="before")
     @classmethod
     def _name_alone(cls, data: Any) -> Any:
+        if _is_built_in(data):
+            kind, keys = data.as_config()
+            return {"kind": kind} | keys
         data = data.model_dump() if isinstance(data, Kind) else data
-        return {"kind": data} if isinstance(data, str) or callable(data) else data
+        return {"kind": data} if isinstance(data, str | Live) or callable(data) else data
 
     @property
     def args(self) -> dict[str, Any]:
@@ -97,9 +133,13 @@ class Env(Settings):
     max_steps: Count | None = None
     workers: Annotated[int, Field(ge=0, le=256)] | None = None
     timeout: Positive = 120
+    reward_names: list[Name] | None = None
+    statistics: list[dict[str, Any]] | None = None
 
 
 class Network(Settings):
+    """The shape of a Q-network. docs/config.md says what each key does."""
+
     hidden: tuple[Annotated[int, Field(ge=1, le=16384)], ...] = (64, 64)
     conv: tuple[tuple[Count, Count, Count], ...] | None = None
     dueling: bool = True
@@ -112,6 +152,8 @@ class Network(Settings):
 
 
 class Trainer(Settings):
+    """How DQN modules learn. docs/config.md says what each key does."""
+
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 128
     replay_ratio: Annotated[float, Field(gt=0, le=1000)] = 0.5
@@ -127,7 +169,7 @@ class Trainer(Settings):
     shared_control: Share = 0.0
     n_step: Annotated[int, Field(ge=1, le=64)] = 3
     unroll: Annotated[int, Field(ge=1, le=256)] = 8
-    huber: Positive = 1.0
+    huber: Positive | None = None
     reward_size: Positive = 0.1
     discount_per: Literal["step", "decision"] = "step"
     prioritized: Share = 0.0
@@ -151,12 +193,20 @@ class Module(Settings):
     ends_with_episode: bool = True
     inputs: list[str] | None = None
     network: dict[str, Any] = {}
+    encoder: Kind | None = None
     # Its place in the layer.
     load: str | None = None
     frozen: bool | None = None
     priority: float | None = None
     threshold: Threshold | None = None
     weight: Annotated[float, Field(ge=0)] = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _module_alone(cls, data: Any) -> Any:
+        if _is_built_in(data):
+            return dict(zip(("kind", "args"), data.as_config(), strict=True))
+        return {"kind": data} if callable(data) or isinstance(data, Live) else data
 
 
 class Decide(Settings):
@@ -195,8 +245,8 @@ class Stage(Settings):
 class Evaluation(Settings):
     episodes: Annotated[int, Field(ge=1, le=10**6)] = 100
     max_steps: Count = 10_000
-    checks: Annotated[int, Field(ge=0)] = 20
-    check_episodes: Annotated[int, Field(ge=1, le=10**6)] = 40
+    checks: Annotated[int, Field(ge=0)] | None = None
+    check_episodes: Annotated[int, Field(ge=1, le=10**6)] | None = None
 
 
 class Config(Settings):
@@ -213,6 +263,31 @@ class Config(Settings):
     eval: Evaluation = Evaluation()
     layers: Annotated[dict[Name, Layer], Field(max_length=MAX_LAYERS)] = {}
     stages: list[Stage] | None = None
+    _typed: frozenset[str] | None = PrivateAttr(None)
+
+    @property
+    def typed(self) -> frozenset[str] | None:
+        """The dotted keys that were laid over an experiment or a saved run. None if it was all written at once."""
+        return self._typed
+
+    def with_typed(self, overrides: Mapping[str, Any]) -> "Config":
+        config = self.model_copy()
+        config._typed = frozenset(dotted(overrides))
+        return config
+
+
+def dotted(overrides: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`, and no key with a +."""
+    found: dict[str, Any] = {}
+    for key, value in overrides.items():
+        key = prefix + str(key).lstrip("+")
+        found |= dotted(value, f"{key}.") if isinstance(value, dict) and value else {key: value}
+    return found
+
+
+def under(keys: Iterable[str], *prefixes: str) -> list[str]:
+    """Those of the dotted `keys` that are one of `prefixes`, or lie under one."""
+    return sorted(key for key in keys if f"{key}.".startswith(tuple(f"{prefix}." for prefix in prefixes)))
 
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -223,7 +298,11 @@ def parse(model: type[Model], data: Any, where: str = "") -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise UserError("\n".join(_explain(problem, where) for problem in error.errors()[:5])) from None
+        raise explained(error, where) from None
+
+
+def explained(error: ValidationError, where: str) -> UserError:
+    return UserError("\n".join(_explain(problem, where) for problem in error.errors()[:5]))
 
 
 def _explain(problem: Any, where: str) -> str:

@@ -1,10 +1,12 @@
 """Files that hold data and never code, written whole or not at all."""
 
 import json
+import mmap
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,8 @@ from safetensors.numpy import save_file
 
 from hmodrl.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+PIECE = 2**24  # bytes. A larger array in a checkpoint stays on disk, and is copied from there piece by piece
 MAX_JSON_BYTES = 64 * 2**20
 
 
@@ -34,10 +37,10 @@ def inside(folder: Path, *names: str) -> Path:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch path, which takes the place of `path` once it is safely on disk."""
-    scratch = path.with_name(f".{path.name}.partial")
+    scratch = path.with_name(f".{path.name}.partial") / path.name  # in a folder, with any that a library adds to it
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.unlink(missing_ok=True)
+        _remove(scratch.parent)  # what a kill left
+        scratch.parent.mkdir(parents=True)
         scratch.touch()
         usual = scratch.stat().st_mode
         yield scratch
@@ -48,8 +51,34 @@ def replacing(path: Path) -> Iterator[Path]:
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot write {path}: {error}. What was saved before is unchanged.") from None
     finally:
-        if scratch.exists():
-            scratch.unlink()
+        with suppress(OSError):
+            _remove(scratch.parent)
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """A scratch folder, whose contents take the place of those of the same name in `folder` once all are written."""
+    scratch = folder / ".partial"
+    try:
+        _remove(scratch)
+        (scratch / "new").mkdir(parents=True)
+        yield scratch / "new"
+        for path in sorted((scratch / "new").iterdir()):
+            if (folder / path.name).is_dir():
+                (folder / path.name).rename(scratch / f"old {path.name}")
+            path.replace(folder / path.name)
+    except OSError as error:
+        raise UserError(f"Cannot write in {folder}: {error}.") from None
+    finally:
+        with suppress(OSError):
+            _remove(scratch)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
@@ -58,6 +87,11 @@ def write_json(path: Path, data: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    return read_versioned(path)[0]
+
+
+def read_versioned(path: Path) -> tuple[dict[str, Any], int]:
+    """A JSON file's data, and its format."""
     try:
         with path.open(encoding="utf-8-sig") as file:
             data = json.loads(file.read(MAX_JSON_BYTES))
@@ -70,7 +104,7 @@ def read_json(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} has no format version, so hmodrl did not write it.")
     if version > FORMAT:
         raise UserError(f"{path} has format {version}, and this hmodrl reads up to {FORMAT}. Upgrade hmodrl.")
-    return data
+    return data, version
 
 
 def write_arrays(path: Path, arrays: dict[str, np.ndarray], metadata: dict[str, str] | None = None) -> None:
@@ -78,11 +112,19 @@ def write_arrays(path: Path, arrays: dict[str, np.ndarray], metadata: dict[str, 
         save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, scratch, metadata)
 
 
-def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    """The arrays of a safetensors file, and its metadata."""
+def read_arrays(path: Path, mapped: bool = False) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The arrays of a safetensors file, and its metadata. With `mapped`, large arrays are not read yet."""
     try:
-        with safe_open(path, "np") as file:
-            return {name: file.get_tensor(name) for name in file.offset_keys()}, file.metadata() or {}
+        with safe_open(path, "np") as file, path.open("rb") as raw:
+            header = json.loads(raw.read(int.from_bytes(raw.read(8), "little")))
+            arrays: dict[str, np.ndarray] = {}
+            for name in file.offset_keys():
+                (start, stop), shape = header[name]["data_offsets"], tuple(header[name]["shape"])
+                if mapped and stop - start > PIECE:
+                    arrays[name] = np.memmap(path, file.get_slice(name)[:1].dtype, "r", raw.tell() + start, shape)
+                else:
+                    arrays[name] = file.get_tensor(name)
+            return arrays, file.metadata() or {}
     except (OSError, SafetensorError, TypeError) as error:
         raise UserError(f"{path} is missing or damaged: {error}.") from None
 
@@ -103,20 +145,32 @@ def write_tree(path: Path, tree: Any) -> None:
 
 
 def read_tree(path: Path) -> Any:
-    arrays, metadata = read_arrays(path)
+    arrays, metadata = read_arrays(path, mapped=True)
     try:
         return json.loads(metadata["tree"], object_hook=lambda d: arrays[d["$array"]] if "$array" in d else d)
     except (KeyError, ValueError) as error:
         raise UserError(f"{path} is damaged: {error!r}.") from None
 
 
-def fill(arrays: dict[str, np.ndarray], saved: dict[str, np.ndarray], source: object) -> None:
+def fill(arrays: Mapping[str, np.ndarray], saved: Mapping[str, np.ndarray], source: object) -> None:
     """Copy `saved` into `arrays`, which must have the same names and shapes."""
     for name in sorted(arrays.keys() | saved.keys()):
         expected, found = (side[name].shape if name in side else "nothing" for side in (arrays, saved))
         if expected != found:
             raise UserError(f"{source} does not match its description: {name} is {found}, not {expected}.")
-        if np.isnan(saved[name]).any():
+        if saved[name].dtype.kind == "f" and any(np.isnan(piece).any() for _, piece in _pieces(saved[name])):
             raise UserError(f"{source} is damaged: {name} holds NaN.")
     for name, array in arrays.items():
-        array[...] = saved[name]
+        for where, piece in _pieces(saved[name]):
+            array[where] = piece
+
+
+def _pieces(array: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    """The memory of each piece of an array on disk is given back before the next is read."""
+    if not isinstance(array.base, mmap.mmap) or not hasattr(mmap, "MADV_DONTNEED"):
+        yield ..., array
+        return
+    rows = max(PIECE // array[0].nbytes, 1)
+    for start in range(0, len(array), rows):
+        yield slice(start, start + rows), array[start : start + rows]
+        array.base.madvise(mmap.MADV_DONTNEED)

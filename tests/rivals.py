@@ -74,7 +74,7 @@ def config(env, stage=None, **layer):
         "network": {"hidden": [16]},
         "eval": {"episodes": 50, "checks": 0},
         "trainer": {"compile": False, "num_envs": 16, "replay_ratio": 0.1, "batch_size": 128, "learning_rate": 0.01}
-        | {"target_every": 10, "n_step": 1, "reward_size": 1, "huber": 10, "epsilon": 0.5, "max_repeat": 1},
+        | {"target_every": 10, "n_step": 1, "reward_size": 1, "epsilon": 0.5, "max_repeat": 1},
         "layers": {"main": {"modules": modules} | layer},
         "stages": [{"layer": "main"} | stage] if stage else [],
     }

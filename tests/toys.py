@@ -86,7 +86,7 @@ class Echo(gymnasium.Env):
 
     def step(self, action):
         assert action in (-1, 0, 1)
-        return self.show(self.number), float(action + 1 == self.number), True, False, {}
+        return self.show(self.number), float(action + 1 == self.number), True, False, {"won": False}
 
 
 class Cue(gymnasium.Env):
@@ -185,7 +185,11 @@ def config(source, **changes):
         "eval": {"episodes": 20, "checks": 0, "max_steps": 20},
         "layers": {"main": {"modules": {"dqn": {}}}},
     }
-    return merged(base, changes) | ({"layers": changes["layers"]} if "layers" in changes else {})
+    layers = changes.get("layers", base["layers"])
+    modules = [module for layer in layers.values() for module in layer.get("modules", {}).values()]
+    if modules and all("kind" in module for module in modules):  # scripted, with nothing to train
+        del base["steps"]
+    return merged(base, changes) | {"layers": layers}
 
 
 def train(folder, source, **changes):

@@ -13,10 +13,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from hmodrl import settings
 from hmodrl.cli import user_configs
-from hmodrl.cli.overrides import quoted
+from hmodrl.cli.overrides import as_values, quoted
+from hmodrl.cli.presets import let_general_keys_win
 from hmodrl.config.expand import named_modules
 from hmodrl.errors import UserError, choices
-from hmodrl.vector.make import inspect_task
+from hmodrl.vector.task import inspect_task
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
 
@@ -53,20 +54,23 @@ class Request:
         """`overrides` are those of one job, which gave `composed`."""
         data: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
         data.pop("hydra", None)
-        keys = [key.lstrip("+") for key in self.keys]
-        _let_general_keys_win(data, keys)
+        typed = as_values([override for override in overrides if override.startswith("++")])
+        keys = list(settings.dotted(typed))
+        let_general_keys_win(data, keys)
         if isinstance(data.get("stages"), list):
+            if None in data["stages"]:  # their numbers are about to change
+                typed = {key: value for key, value in typed.items() if not key.lstrip("+").startswith("stages.")}
             data["stages"] = [stage for stage in data["stages"] if stage is not None]
-        for typed, other in (("id", "factory"), ("factory", "id")):
-            if f"env.{typed}" in keys and f"env.{other}" not in keys:
+        for named, other in (("id", "factory"), ("factory", "id")):
+            if f"env.{named}" in keys and f"env.{other}" not in keys:
                 data["env"][other] = None
         if not any(key.startswith("layers.") for key in keys):
-            return settings.parse(settings.Config, data)
+            return settings.parse(settings.Config, data).with_typed(typed)
         untouched = _compose([override for override in overrides if not override.startswith("++")])
         _start_new_kinds_afresh(data, untouched, keys)
         config = settings.parse(settings.Config, data)
         self._require_known_names(config, untouched.layers)
-        return config
+        return config.with_typed(typed)
 
     def _require_known_names(self, config: settings.Config, before: DictConfig) -> None:
         """A mistyped name must not add a module in silence."""
@@ -93,23 +97,6 @@ def _require_experiments(value: str, sweep: bool) -> None:
             raise UserError(f"There is no experiment {name!r} here or in conf/experiment/. {choices(name, known)}")
 
 
-def _let_general_keys_win(data: dict[str, Any], keys: list[str]) -> None:
-    """`trainer.batch_size=32` as typed must hold in every stage, and `gamma` and `network.*` in every module."""
-    owners: list[tuple[str, Any]] = [(f"stages.{i}", stage) for i, stage in enumerate(data.get("stages") or ())]
-    for name, layer in _mapping(data.get("layers")).items():
-        owners.append((f"layers.{name}.each", _mapping(layer).get("each")))
-        owners += [(f"layers.{name}.modules.{k}", m) for k, m in _mapping(_mapping(layer).get("modules")).items()]
-    for key in keys:
-        section, _, option = key.partition(".")
-        for where, owner in owners:
-            if f"{where}.{key}" in keys:
-                continue
-            if key == "gamma":
-                _mapping(owner).pop(key, None)
-            elif section in ("trainer", "network"):
-                _mapping(_mapping(owner).get(section)).pop(option, None)
-
-
 def _start_new_kinds_afresh(data: dict[str, Any], before: DictConfig, keys: list[str]) -> None:
     """A gate, connection or objective of another kind has no use for the old one's arguments."""
     for key in keys:
@@ -122,10 +109,6 @@ def _start_new_kinds_afresh(data: dict[str, Any], before: DictConfig, keys: list
                 for name in old:
                     if not any(f"{typed}.".startswith(".".join([*path[:-1], f"{name!s}."])) for typed in keys):
                         del node[str(name)]
-
-
-def _mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
 
 
 def _compose(overrides: list[str]) -> DictConfig:

@@ -13,9 +13,9 @@ from hmodrl.hierarchy.record import Recorder
 from hmodrl.monitor import film, live
 from hmodrl.monitor.traces import require_trace_format, save_trace
 from hmodrl.run.api import reopen, save
-from hmodrl.run.machine import using_threads
+from hmodrl.run.process import using_threads
 from hmodrl.run.review import first_episode, new_file, save_gif
-from hmodrl.run.training import score
+from hmodrl.run.scoring import score
 
 MAX_FRAMES = 5000  # a GIF is held in memory
 
@@ -33,6 +33,8 @@ def main(arguments: list[str]) -> None:
     args = parse(parser, arguments)
     if not 1 <= args.frames <= MAX_FRAMES:
         raise UserError(f"--frames is {args.frames}, and must be from 1 to {MAX_FRAMES}.")
+    if "name" in args.overrides and not args.save:
+        raise UserError("name only matters to a run that is saved. Add --save FOLDER.")
     if not args.fps >= 0.1:
         raise UserError(f"--fps is {args.fps}, and must be at least 0.1.")
     args.trace, args.gif = (path and new_file(path, args.force) for path in (args.trace, args.gif))
@@ -56,7 +58,7 @@ def _evaluate(args: argparse.Namespace) -> tuple[dict[str, Any], object]:
     with using_threads(plan.config.threads):
         if args.live:
             live.show(first_episode(plan, args.frames), sys.stderr, args.fps)
-        scores = score(plan, recorder)
+        scores = score(plan, recorder, progress_bar=True)
         if recorder:
             recording = recorder.recording(plan.config.eval.episodes)
             why = None if args.why is None else recording.why(args.why)

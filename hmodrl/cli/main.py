@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import shlex
@@ -38,6 +39,9 @@ def main(arguments: list[str] | None = None) -> int:
     for name, purpose in COMMANDS.items():
         commands.add_parser(name, help=purpose)
     command = parser.parse_args(arguments[:1]).command
+    for stream in (sys.stdout, sys.stderr):  # a terminal that lacks λ or … must not stop a command
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
     log = logging.getLogger("hmodrl")
     log.setLevel(logging.INFO)
     log.handlers = [logging.StreamHandler()]

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from itertools import zip_longest
 from typing import Any
 
 from hmodrl.run.api import Result
@@ -11,7 +12,8 @@ def print_score(score: dict[str, Any]) -> None:
     best = "" if score["optimum"] is None else f" (the optimum is {score['optimum']:.4g})"
     print(f"Return: {score['return_mean']:.4g} ± {score['return_std']:.2g} over {score['episodes']} episodes{best}")
     if "vector_return_mean" in score:
-        print("By component:", ", ".join(f"{value:.4g}" for value in score["vector_return_mean"]))
+        values = zip_longest(score.get("reward_names", ()), score["vector_return_mean"], fillvalue="")
+        print("By component:", ", ".join(f"{name} {value:.4g}".lstrip() for name, value in values))
     if score["capped_episodes"]:
         print(f"{score['capped_episodes']} episodes never ended, and were stopped at eval.max_steps.")
 
@@ -20,6 +22,9 @@ def print_result(result: Result) -> None:
     summary = result.summary
     print(f"Trained for {summary['env_steps']:,} steps and {summary['updates']:,} updates", end=" ")
     print(f"in {summary['train_seconds']:.1f} s.")
+    if summary["choosing_steps"]:
+        kept = f", and the parameters of step {summary['kept_step']:,} were kept" if "kept_step" in summary else ""
+        print(f"Periodic evaluation took {summary['choosing_steps']:,} more steps{kept}.")
     for key, value in summary.get("chosen", {}).items():
         print(f"The search set {key}: {json.dumps(value, ensure_ascii=False)}")
     print_score(summary["eval"])

@@ -1,5 +1,6 @@
 """Builds a hierarchy from an expanded config."""
 
+import importlib
 import inspect
 import zlib
 from functools import partial
@@ -10,13 +11,21 @@ from typing import Any
 import numpy as np
 
 from hmodrl import kinds, settings
+from hmodrl.abam.arbiters import Arbiter
 from hmodrl.abam.gates import Gate, GateFunction
 from hmodrl.config.expand import top_down
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
-from hmodrl.io.modules import load_weights, read_description
+from hmodrl.io.modules import WEIGHTS, load_weights, read_description
+from hmodrl.io.objects import Saved
+from hmodrl.live import Live, import_code, opened
+from hmodrl.machine import to_be_filled_from
+from hmodrl.networks.module import Module
+from hmodrl.networks.network import UNMEASURED
+from hmodrl.objectives import Objective, Transition
 from hmodrl.spaces import MASK, Spaces
+from hmodrl.vector.generators import own_randomness
 
 
 def build(config: settings.Config, spaces: Spaces) -> Hierarchy:
@@ -26,16 +35,18 @@ def build(config: settings.Config, spaces: Spaces) -> Hierarchy:
         layers.append(_layer(name, config, spaces, above))
     for upper, lower in pairwise(layers):
         for member in upper.members:
-            if look_below := getattr(member.module, "look_below", None):  # a planner reads the lower values
-                look_below(lower.values, dict(zip(lower.names, lower.members, strict=True)))
+            member.module.look_below(lower.values, dict(zip(lower.names, lower.members, strict=True)))
+    encoders = [m.settings.encoder.kind for layer in layers for m in layer.members if m.settings.encoder]
+    networks = [id(kind.get()) for kind in encoders if isinstance(kind, Live) and hasattr(kind.get(), "training")]
+    if len(set(networks)) < len(networks):
+        raise UserError("Two modules have the same encoder, which can hold only one's learning. Use copy.deepcopy.")
     return Hierarchy(layers)
 
 
 def _layer(name: str, config: settings.Config, spaces: Spaces, above: list[str]) -> Layer:
     layer, where = config.layers[name], f"layers.{name}"
     if layer.outputs:
-        named = {"actions": len(layer.outputs), "first_action": 0, "outputs": tuple(layer.outputs)}
-        spaces = spaces.model_copy(update=named)
+        spaces = spaces.choosing(tuple(layer.outputs))
     if layer.decide.when and spaces.part(layer.decide.when).size != 1:
         raise UserError(f"{where}.decide.when needs a part with one value, and {layer.decide.when} has more.")
     modules: dict[str, Any] = layer.modules
@@ -50,20 +61,59 @@ def _layer(name: str, config: settings.Config, spaces: Spaces, above: list[str])
     }
     gate = _gate(layer.gate or settings.Kind(kind="rule" if above else "fixed"), f"{where}.gate", offered)
     connection = layer.connection or settings.Kind(kind="abam" if len(members) > 1 else "priority")
-    where += ".connection"
-    arbiter = kinds.make(kinds.find("arbiter", connection.kind, where), connection.args, where, **offered)
+    arbiter = _part("arbiter", Arbiter, connection.kind, connection.args, f"{where}.connection", **offered)
     return Layer(name, members, spaces, gate, arbiter, layer.decide)
+
+
+def _part(family: str, protocol: type, kind: Any, args: dict[str, Any], where: str, **offered: Any) -> Any:
+    """A class is made from `args`. A function, or an object that is already made, is called with them."""
+    maker = kinds.find(family, kind, where)
+    if inspect.isclass(maker):
+        return kinds.adapted(kinds.make(maker, args, where, **offered), protocol)
+    return kinds.adapted(partial(maker, **opened(args)) if args else maker, protocol)
 
 
 def _gate(config: settings.Kind, where: str, offered: dict[str, Any]) -> Gate:
     args = config.args
     load, maker = args.pop("load", None), kinds.find("gate", config.kind, where)
+    with to_be_filled_from(load and Path(load).expanduser() / WEIGHTS):
+        gate = _part("gate", Gate, config.kind, args, where, **offered)
     if not inspect.isclass(maker):
-        return GateFunction(partial(maker, **args), offered["names"], offered["outputs_above"])
-    gate = kinds.make(maker, args, where, **offered)
+        gate = GateFunction(gate, offered["names"], offered["outputs_above"])
     if load is not None:
-        load_weights(getattr(gate, "weights", {}), Path(load).expanduser())
+        load_weights(gate.weights, Path(load).expanduser())
     return gate
+
+
+class _Absent(Objective):
+    """An objective that was saved as an object, and cannot be opened. Acting needs none."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def check(self) -> None:
+        raise UserError(self.reason)
+
+    def __call__(self, transition: Transition) -> Any:
+        self.check()
+
+
+def _objective(config: settings.Objective, spaces: Spaces, where: str) -> Objective:
+    if isinstance(config.kind, Saved) and config.kind.obstacle and not config.kind.entry.get("acts"):
+        return _Absent(config.kind.obstacle)
+    return _part("objective", Objective, config.kind, config.args, where, spaces=spaces)
+
+
+def _encoder(config: settings.Kind | None, spaces: Spaces, rng: np.random.Generator, where: str) -> Any:
+    """A `torch.nn.Module` as it is, or the one that a class or function makes from the seed."""
+    if config is None:
+        return None
+    maker = config.kind.get() if isinstance(config.kind, Live) else import_code(config.kind)
+    if hasattr(maker, "training"):
+        return maker
+    importlib.import_module("torch")
+    with own_randomness(rng.spawn(1)[0].integers(2**31, size=1).tolist()):
+        return kinds.make(maker, config.args, where, spaces=spaces)
 
 
 def _member(name: str, config: settings.Module, offered: Spaces, run: settings.Config, where: str) -> Member:
@@ -79,20 +129,33 @@ def _member(name: str, config: settings.Module, offered: Spaces, run: settings.C
     if spaces.outputs and MASK in spaces.parts:
         raise UserError(f"{where}.inputs: only the lowest layer can read {MASK}.")
 
-    aim = kinds.find("objective", config.objective.kind, f"{where}.objective")
-    if inspect.isclass(aim):
-        objective = kinds.make(aim, config.objective.args, f"{where}.objective", spaces=offered)
-    else:
-        objective = partial(aim, **config.objective.args)
-    maker, rng = kinds.find("module", config.kind, where), _rng(run.seed, where)
-    if inspect.isclass(maker):
-        module = kinds.make(maker, config.args, f"{where}.args", spaces=spaces, network=network, rng=rng)
-    else:
-        module = partial(maker, **config.args)
+    if config.encoder and config.kind != "dqn":
+        raise UserError(f"{where}.encoder: only a DQN module takes one.")
+
+    objective, rng = _objective(config.objective, offered, f"{where}.objective"), _rng(run.seed, where)
+    own = {"encoder": _encoder(config.encoder, spaces, rng, f"{where}.encoder")} if config.kind == "dqn" else {}
+    with to_be_filled_from(folder and folder / WEIGHTS):
+        module = _part(
+            "module",
+            Module,
+            config.kind,
+            config.args,
+            where + ".args" * bool(config.args),
+            spaces=spaces,
+            network=network,
+            rng=rng,
+            **own,
+        )
     member = Member(name, module, objective, spaces, config)
     if folder and saved:
         member.spread, member.gap = saved.spread, saved.gap
         load_weights(member.weights, folder)
+        if (
+            config.kind == "dqn"
+            and not isinstance(config.objective.kind, Live)
+            and config.objective.model_dump() != saved.objective.model_dump()
+        ):
+            member.weights["unit"][...] = UNMEASURED  # the new objective's rewards may be of any size
     return member
 
 

@@ -5,8 +5,9 @@ from typing import Any
 from urllib.parse import unquote
 
 from hmodrl import settings
+from hmodrl.config.loading import loaded
 from hmodrl.errors import UserError, choices
-from hmodrl.io.modules import DESCRIPTION, IDENTITY, read_description
+from hmodrl.io.modules import DESCRIPTION, read_description
 from hmodrl.spaces import MASK, Spaces
 
 Targets = dict[str, dict[str, Any]]
@@ -32,17 +33,23 @@ def top_down(layers: dict[str, settings.Layer]) -> list[str]:
     return order[1:]
 
 
-def expand(config: settings.Config, spaces: Spaces, targets: Targets, trust: bool) -> settings.Config:
+def expand(
+    config: settings.Config, spaces: Spaces, targets: Targets, trust: bool, learns: bool = True
+) -> settings.Config:
+    """Unless it `learns`, every loaded module counts as frozen."""
     layers: dict[str, settings.Layer] = {}
     offered: list[str] | None = None  # the lowest layer's outputs are the environment's actions
     for name in reversed(top_down(config.layers)):
         layer, where = config.layers[name], f"layers.{name}"
-        named = named_modules(layer, spaces, targets, where)
-        modules = {
-            key: _filled(settings.parse(settings.Module, data, f"{where}.modules.{key}"), config, spaces, trust)
-            for key, data in sorted(named.items())
-            if data is not None
-        }
+        named = {key: data for key, data in named_modules(layer, spaces, targets, where).items() if data is not None}
+        if len(named) > settings.MAX_MODULES:
+            raise UserError(f"{where} has {len(named):,} modules, past the limit of {settings.MAX_MODULES:,}.")
+        modules = {}
+        for key, data in sorted(named.items()):
+            module = settings.parse(settings.Module, data, f"{where}.modules.{key}")
+            if module.load is not None:
+                module = loaded(module, config, (name, key), targets, trust, learns)
+            modules[key] = _filled(module, config, spaces)
         if not modules:
             raise UserError(f"{where} has no modules.")
         if len({key.casefold() for key in modules}) < len(modules):
@@ -59,17 +66,16 @@ def expand(config: settings.Config, spaces: Spaces, targets: Targets, trust: boo
 def named_modules(layer: settings.Layer, spaces: Spaces, targets: Targets, where: str) -> dict[str, Any]:
     """Each module's keys: those of `each`, then what `module_per` and `load` give it, then its own."""
     each = layer.each.model_dump(exclude_unset=True)
-    objective = each.get("objective", {})
-    found: dict[str, Any] = {}
+    aims: dict[str, Any] = {}
     if layer.module_per == "target":
         if not targets:
             raise UserError(f"{where}.module_per=target needs an environment with a `targets` attribute.")
-        for name, state in targets.items():
-            aim = {"value": name} if objective.get("kind") == "event" else {"kind": "reach", "state": state}
-            found[name] = each | {"objective": aim | objective}
+        by_event = each.get("objective", {}).get("kind") == "event"
+        aims = {name: {"value": name} if by_event else {"kind": "reach", "state": x} for name, x in targets.items()}
     if layer.module_per == "reward":
-        for index in range(max(spaces.rewards, 1)):
-            found[f"reward{index}"] = each | {"objective": {"kind": "reward", "component": index} | objective}
+        names = spaces.reward_names or [f"reward{index}" for index in range(max(spaces.rewards, 1))]
+        aims = {name: {"kind": "reward", "component": index} for index, name in enumerate(names)}
+    found: dict[str, Any] = dict.fromkeys(aims, each)
     if layer.load is not None:
         folders = [file.parent for file in Path(layer.load).expanduser().glob(f"*/{DESCRIPTION}")]
         if not folders:
@@ -78,25 +84,27 @@ def named_modules(layer: settings.Layer, spaces: Spaces, targets: Targets, where
             found[unquote(folder.name)] = found.get(unquote(folder.name), each) | {"load": str(folder)}
     for name, module in layer.modules.items():
         found[name] = module and settings.merged(found.get(name, each), module.model_dump(exclude_unset=True))
-    for module in filter(None, found.values()):
-        if args := module.get("args"):
-            module["args"] = {key: targets if value == "env.targets" else value for key, value in args.items()}
+    for name, module in found.items():
+        if module is not None and name in aims and module.get("load") is None:
+            own = module.get("objective", {})
+            is_another = "kind" in own and own["kind"] != (aims[name] | each.get("objective", {})).get("kind")
+            found[name] = module = module | {"objective": own if is_another else aims[name] | own}
+        if module is not None and (args := module.get("args")):
+            found[name] = module | {"args": {k: targets if str(x) == "env.targets" else x for k, x in args.items()}}
     return found
 
 
-def _filled(module: settings.Module, config: settings.Config, spaces: Spaces, trust: bool) -> settings.Module:
-    if module.load is not None:
-        saved = read_description(Path(module.load).expanduser(), trust)
-        module = module.model_copy(
-            update={key: getattr(saved, key) for key in IDENTITY if key != "priority" or module.priority is None}
-        )
+def _filled(module: settings.Module, config: settings.Config, spaces: Spaces) -> settings.Module:
     defaults = {
         "gamma": config.gamma,
         "inputs": [name for name in spaces.parts if name != MASK],
         "frozen": module.load is not None,
         "priority": 0.0,
     }
-    network = settings.changed(config.network, module.network, "network").model_dump(mode="json")
+    own = module.network
+    if module.encoder and "hidden" not in own and config.network.hidden == settings.Network().hidden:
+        own = own | {"hidden": []}  # the encoder is the hidden layers
+    network = settings.changed(config.network, own, "network").model_dump(mode="json")
     unset = {key: value for key, value in defaults.items() if getattr(module, key) is None}
     return module.model_copy(update=unset | {"network": network})
 

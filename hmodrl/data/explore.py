@@ -1,71 +1,144 @@
-"""How a layer behaves while it learns."""
+"""The behaviour policy: how a layer acts while it learns."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
-import numba
 import numpy as np
 
-from hmodrl import settings
 from hmodrl.abam.arbiters.priority import PriorityArbiter
-from hmodrl.abam.gates.fixed import FixedGate
-from hmodrl.abam.gates.rule import RuleGate
+from hmodrl.abam.gates import Gate
 from hmodrl.arrays import Array, Observation, State
-from hmodrl.hierarchy.layer import Layer, Member
+from hmodrl.data.collector import Collector, Decision
+from hmodrl.hierarchy.hierarchy import Hierarchy
+from hmodrl.hierarchy.rollout import Rollout, Step
+from hmodrl.hierarchy.trainer import Job
+from hmodrl.jit import jit
+from hmodrl.settings import Decide
 from hmodrl.spaces import Spaces
+from hmodrl.vector.batch import Envs
 
 
 class Explorer:
     """εz-greedy (Dabney et al., 2021): a random action is held for at least n steps with probability 1/n.
 
     `epsilon` is the share of steps spent exploring, however long the holds. With `max_repeat` 1 it is ε-greedy.
+    Each branch of an action explores on its own.
     """
 
-    def __init__(self, envs: int, actions: int, max_repeat: int, rng: np.random.Generator) -> None:
+    def __init__(self, envs: int, spaces: Spaces, max_repeat: int, rng: np.random.Generator) -> None:
         self.epsilon, self.max_repeat, self.rng = 1.0, max_repeat, rng
-        self.held = np.zeros((envs, 2), np.int64)  # the action, and for how many more steps
+        self._starts = np.cumsum([0, *(spaces.branches or [spaces.actions])])
+        branches = len(self._starts) - 1
+        self.held = np.zeros((envs, branches, 2), np.int64)  # the action, and for how many more steps
         self._mean_hold = float(np.log(max_repeat) + 0.5772 + 0.5 / max_repeat) if max_repeat > 1 else 1.0
-        self._draws, self._anything = np.zeros((envs, 3)), np.ones((envs, actions), bool)
+        self._draws, self._anything = np.zeros((envs, branches, 3)), np.ones((envs, spaces.actions), bool)
 
     def __call__(self, output: np.ndarray, mask: np.ndarray | None, first: np.ndarray) -> np.ndarray:
         chance = self.epsilon / (self._mean_hold * (1 - self.epsilon) + self.epsilon)
         self.rng.random(out=self._draws)
-        allowed = self._anything if mask is None else mask
-        _explore(output, allowed, first, self.held, self._draws, chance, self.max_repeat)
+        allowed, branched = self._anything if mask is None else mask, output[:, None] if output.ndim == 1 else output
+        _explore(branched, allowed, self._starts, first, self.held, self._draws, chance, self.max_repeat)
         return output
 
+    def set_state(self, held: np.ndarray) -> None:
+        self.held[:] = held.reshape(self.held.shape)
+        self.held[..., 0] %= np.diff(self._starts)
 
-@numba.njit(cache=True)
+
+@jit
 def _explore(
-    output: np.ndarray, allowed: np.ndarray, first: np.ndarray, held: np.ndarray, draws: np.ndarray, chance: float,
-    max_repeat: int,
+    output: np.ndarray, mask: np.ndarray, starts: np.ndarray, first: np.ndarray, holds: np.ndarray, draws: np.ndarray,
+    chance: float, max_repeat: int,
 ) -> None:  # fmt: skip
-    for env, (start, which, length) in enumerate(draws):
-        if first[env] or not allowed[env, held[env, 0]]:
-            held[env, 1] = 0
-        if held[env, 1] == 0 and start < chance and allowed[env].any():
-            options = np.flatnonzero(allowed[env])
-            held[env, 0], held[env, 1] = (options[int(which * len(options))], int(min(1 / (1 - length), max_repeat)))
-        if held[env, 1] > 0:
-            output[env] = held[env, 0]
-            held[env, 1] -= 1
+    for env, branch in np.ndindex(output.shape):
+        (start, which, length), held = draws[env, branch], holds[env, branch]
+        allowed = mask[env, starts[branch] : starts[branch + 1]]
+        if first[env] or not allowed[held[0]]:
+            held[1] = 0
+        if held[1] == 0 and start < chance and allowed.any():
+            options = np.flatnonzero(allowed)
+            held[0], held[1] = options[int(which * len(options))], int(min(1 / (1 - length), max_repeat))
+        if held[1] > 0:
+            output[env, branch] = held[0]
+            held[1] -= 1
 
 
-def on_its_own(layer: Layer) -> Layer:
-    """`layer` with nothing above it and all its modules open."""
-    return replace(layer, gate=FixedGate(layer.names, []), use_own_thresholds=False)
+class Behaviour(Protocol):
+    """Acts in the environments, and hands each step to a collector."""
+
+    rollout: Rollout
+    explorer: Explorer
+
+    def collect(self, collector: Collector) -> Step: ...
+
+    def get_state(self) -> dict[str, Any]:
+        return {"rollout": self.rollout.get_state(), "held": self.explorer.held}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.rollout.set_state(state["rollout"])
+        self.explorer.set_state(state["held"])
 
 
-def taking_turns(layer: Layer, turn_steps: int) -> list[Layer]:
-    """`layer` under one that, when it explores, hands sole control to a random module for a turn."""
-    spaces = Spaces(parts={}, actions=len(layer.names), outputs=tuple(layer.names))
+class Turns(Gate):
+    """A gate that opens one module at a time, drawn at random, for a turn of at most `steps`."""
 
-    def indifferent(obs: Observation, state: State, first: Array) -> tuple[Array, State]:
-        return np.zeros((len(first), spaces.actions), np.float32), None
+    def __init__(self, envs: int, modules: int, steps: int, rng: np.random.Generator) -> None:
+        self.steps, self.rng = steps, rng
+        self.module, self.left = np.zeros(envs, np.int64), np.zeros(envs, np.int64)
+        self._thresholds = np.full((envs, modules), np.inf if modules > 1 else 0, np.float32)
 
-    no_objective: Any = None
-    umpire = Member("turns", indifferent, no_objective, spaces, settings.Module())
-    decide = settings.Decide(every=turn_steps)
-    above = Layer(f"{layer.name} turns", [umpire], spaces, FixedGate(["turns"], []), PriorityArbiter(), decide)
-    gate = RuleGate(layer.names, layer.names, layer.spaces)
-    return [above, replace(layer, gate=gate, arbiter=PriorityArbiter(), use_own_thresholds=False)]
+    def advance(self, first: np.ndarray) -> None:
+        if len(over := (first | (self.left <= 0)).nonzero()[0]):
+            self.left[over] = self.steps
+            self.hand(over, self.rng.integers(self._thresholds.shape[1], size=len(over)))
+        self.left -= 1
+
+    def hand(self, envs: np.ndarray, modules: np.ndarray) -> None:
+        self._thresholds[envs], self.module[envs] = np.inf, modules
+        self._thresholds[envs, modules] = 0
+
+    def __call__(self, above: Array, obs: Observation) -> Array:
+        return self._thresholds
+
+
+class LayerBehaviour(Behaviour):
+    """A layer's modules take turns, with the layers above left out. With `control: hierarchy`, it acts in its place."""
+
+    def __init__(self, job: Job, envs: Envs, banks: list[int], rng: np.random.Generator) -> None:
+        """`banks` are the layer's stacks that learn."""
+        config, layer, self._banks = job.settings, job.layer, banks
+        place = [other.name for other in job.hierarchy.layers].index(layer.name)
+        above, below = job.hierarchy.layers[:place], job.hierarchy.layers[place + 1 :]
+        if job.own_task:
+            layer, below = replace(layer, decide=Decide()), []
+        self.explorer = Explorer(len(envs), layer.spaces, 1 if layer.decide.every > 1 else config.max_repeat, rng)
+        self.turns, self._takes_turns = Turns(len(envs), len(layer.members), config.turn_steps, rng), False
+        if config.control == "turns" or job.own_task:
+            self._takes_turns = len(layer.members) > 1
+            arbiter = PriorityArbiter() if self._takes_turns else layer.arbiter
+            above, layer = [], replace(layer, gate=self.turns, arbiter=arbiter, use_own_thresholds=False)
+        self.layer = layer
+        self.rollout = Rollout(Hierarchy([*above, layer, *below]), envs, {layer.name: self.explorer})
+
+    def collect(self, collector: Collector) -> Step:
+        if self._takes_turns:
+            self.turns.advance(self.rollout.envs.first)
+        step = next(self.rollout)
+        trace = step.traces[self.layer.name]
+        memories = (self._memory(step.state), self._memory(step.next_state)) if collector.remembers else ()
+        collector.add(step.transition, Decision(trace.output, trace.values, trace.winner, trace.decided, *memories))
+        if self._takes_turns:  # a turn is over once its objective is reached
+            self.turns.left[(collector.reached & (collector.columns[:, None] == trace.winner)).any(0)] = 0
+        return step
+
+    def _memory(self, state: State) -> list[State] | None:
+        return state and [state[self.layer.name]["banks"][bank] for bank in self._banks]
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"turns": [self.turns.module, self.turns.left]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if turns := state.get("turns"):
+            self.turns.hand(np.arange(len(turns[0])), turns[0])
+            self.turns.left[:] = turns[1]

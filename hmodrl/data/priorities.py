@@ -1,7 +1,8 @@
 """Prioritised replay (Schaul et al., 2016), on a sum tree."""
 
-import numba
 import numpy as np
+
+from hmodrl.jit import jit
 
 FLOOR = 1e-3
 
@@ -27,7 +28,7 @@ class Priorities:
         _assign(self.tree, rows, (np.abs(errors).max(0).astype(float) + FLOOR) ** self.alpha)
 
 
-@numba.njit(cache=True)
+@jit
 def _assign(tree: np.ndarray, rows: np.ndarray, priorities: np.ndarray) -> None:
     for row, priority in zip(rows, priorities):  # noqa: B905  numba has no `strict`
         node = len(tree) // 2 + row
@@ -37,7 +38,7 @@ def _assign(tree: np.ndarray, rows: np.ndarray, priorities: np.ndarray) -> None:
             tree[node] = tree[2 * node] + tree[2 * node + 1]
 
 
-@numba.njit(cache=True)
+@jit
 def _descend(tree: np.ndarray, draws: np.ndarray, beta: float, rows: np.ndarray, importance: np.ndarray) -> None:
     leaves = len(tree) // 2
     for i, draw in enumerate(draws):

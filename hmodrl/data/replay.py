@@ -1,26 +1,39 @@
-"""One replay for all the modules of a layer. An observation is stored once.
+"""One replay buffer for all the modules that learn together. An observation is stored once.
 
-A row is one decision of the layer: what it saw, what it chose, and what each objective made of all that followed
-until its next decision. Rows are linked within an episode. An episode's final observation is a row with no link on.
+A row is one decision: what was seen, what was chosen, and all that followed until the next decision. Rows are linked
+within an episode. An episode's final observation is a row with no link on.
+
+    obs.<part>, state<stack>.<key>   what the networks read
+    actions    [branches]: columns of the action values
+    links      NEXT and PREVIOUS rows, the WINNER in control, and the EVENTS that happened, one bit each
+    rewards    [components]: the environment's own, undiscounted
+    outcomes   [4, modules]: what each objective made of it
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-import psutil
 
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.layer import Member, Trace
-from hmodrl.objectives import Transition
+from hmodrl.jit import inlined, jit
+from hmodrl.machine import require_memory
 from hmodrl.storage import fill
 
-ACTION, NEXT, PREVIOUS, WINNER = range(4)  # of `links`; an episode's first row is its own PREVIOUS
+NEXT, PREVIOUS, WINNER, EVENTS = range(4)  # of `links`; an episode's first row is its own PREVIOUS
 REWARD, DISCOUNT, GREEDY, REACHED = range(4)  # of `outcomes`
 NONE = -1
+TERMINATED = 1  # the first bit of EVENTS
 
 Layout = dict[str, tuple[tuple[int, ...], Any]]  # name → the shape and type of one row
+
+
+class Discounting(NamedTuple):
+    """How one module's rewards add up."""
+
+    gamma: float
+    ends_with_episode: bool
+    dying: float  # the reward for a termination before the objective is reached
 
 
 def row_bytes(layout: Layout) -> int:
@@ -29,56 +42,54 @@ def row_bytes(layout: Layout) -> int:
 
 class Replay:
     def __init__(
-        self, size: int, envs: int, frames: Layout, members: list[Member], columns: list[int], per_decision: bool
-    ) -> None:
-        """`columns` gives the place of each of `members` in its layer."""
-        layout = frames | {"links": ((4,), np.int64), "outcomes": ((4, len(members)), np.float32)}
-        needed = size * row_bytes(layout)
-        if needed > (free := psutil.virtual_memory().available):
-            raise UserError(
-                f"A replay of {size:,} steps needs {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free. "
-                "Lower trainer.replay_size."
-            )
+        self, size: int, envs: int, frames: Layout, branches: tuple[int, ...], components: int,
+        discounting: list[Discounting], per_decision: bool,
+    ) -> None:  # fmt: skip
+        """`branches` holds the number of actions in each."""
+        layout = frames | {
+            "actions": ((len(branches),), np.int64),
+            "links": ((4,), np.int64),
+            "rewards": ((components,), np.float32),
+            "outcomes": ((4, len(discounting)), np.float32),
+        }
+        require_memory(size * row_bytes(layout), f"A replay of {size:,} steps", "Lower trainer.replay_size.")
         self.arrays = {name: np.zeros((size, *shape), dtype) for name, (shape, dtype) in layout.items()}
-        self.links, self.outcomes = self.arrays["links"], self.arrays["outcomes"]
-        self.size, self.written = size, 0
-        self.members, self.columns, self.per_decision = members, np.array(columns), per_decision
+        self.actions, self.links, self.rewards, self.outcomes = (self.arrays[name] for name in list(layout)[-4:])
+        self.size, self.written, self.per_decision = size, 0, per_decision
         self.current = np.full(envs, NONE)  # each environment's latest row
-        self._everyone = np.arange(envs)
-        self._rewards, self._reached = np.zeros((len(members), envs)), np.zeros((len(members), envs), bool)
-        self._terms = np.array([_terms(member) for member in members])
+        self._discounting, self._starts = np.array(discounting, float), np.cumsum([0, *branches])
 
     def __len__(self) -> int:
         return min(self.written, self.size)
 
-    def add(self, frame: dict[str, np.ndarray], trace: Trace, transition: Transition) -> None:
-        """Record one step of each environment. `frame` is what the modules read, `[envs, …]` by name."""
-        envs = self._everyone if trace.decided is None else trace.decided.nonzero()[0]
-        start = self._store(frame, envs)
-        for index, member in enumerate(self.members):
-            try:
-                self._rewards[index], self._reached[index] = member.objective(transition)
-            except (ValueError, TypeError, KeyError, IndexError) as error:
-                raise UserError(
-                    f"The objective of {member.name} failed with {error!r}. It must give a pair of arrays, the "
-                    "reward and whether it is reached, with one value for each environment."
-                ) from error
-        _open(self.links, self.current, start, envs)
-        bad = _record(
-            self.links, self.outcomes, self.current, envs, trace.output, trace.winner, trace.values, self.columns,
-            self._rewards, self._reached, transition.terminated, self._terms, self.per_decision,
+    def decide(
+        self, envs: np.ndarray, frame: dict[str, np.ndarray], first: np.ndarray, action: np.ndarray,
+        winner: np.ndarray, values: np.ndarray, columns: np.ndarray, learned: bool,
+    ) -> None:  # fmt: skip
+        """Open a row for each environment listed in `envs`. The other arguments hold every environment.
+
+        `values[:, columns]` are those of the modules that learn, and show whether each would have taken `action`.
+        Until they have `learned` anything, none counts as having done so.
+        """
+        _decide(
+            self.links, self.actions, self.rewards, self.outcomes, self.current, self._store(frame, envs), envs, first,
+            action.reshape(len(first), -1), winner, values, columns, learned, self._starts, self._discounting,
+            self.per_decision,
         )  # fmt: skip
-        if bad != NONE:
-            raise UserError(f"The objective of {self.members[bad].name} gave NaN or infinity as a reward.")
 
-    def end(self, frame: dict[str, np.ndarray], ended: np.ndarray) -> None:
-        """Record the final observations of the environments listed in `ended`."""
-        _open(self.links, self.current, self._store(frame, ended), ended)
-        self.current[ended] = NONE
+    def credit(self, reward: np.ndarray, terminated: np.ndarray, paid: np.ndarray, reached: np.ndarray) -> int:
+        """Add a step to each environment's open row. `paid` and `reached` are the objectives', `[modules, envs]`.
 
-    def winner_reached(self) -> np.ndarray:
-        """Whether the module in control reached its objective at the step just added, `[envs]`."""
-        return (self._reached & (self.columns[:, None] == self.links[self.current, WINNER])).any(0)
+        Gives a module whose reward is NaN or infinite, or NONE.
+        """
+        return _credit(
+            self.links, self.rewards, self.outcomes, self.current, reward, terminated, paid, reached,
+            self._discounting, self.per_decision,
+        )  # fmt: skip
+
+    def end(self, envs: np.ndarray, frame: dict[str, np.ndarray]) -> None:
+        """Store the final observations of the environments listed in `envs`."""
+        _end(self.links, self.rewards, self.outcomes, self.current, self._store(frame, envs), envs)
 
     def _store(self, frame: dict[str, np.ndarray], envs: np.ndarray) -> int:
         start, count = self.written % self.size, len(envs)
@@ -88,75 +99,76 @@ class Replay:
         self.written += count
         return start
 
-    def success(self, latest: int = 2000) -> np.ndarray:
-        """For each module, the share of its latest turns in control that ended with its objective reached or paid.
-
-        It is NaN for a module that has finished no turn.
-        """
-        rows = np.arange(max(self.written - latest, self.written - len(self)), self.written) % self.size
-        rows = rows[self.links[rows, NEXT] != NONE]
-        following, outcomes = self.links[rows, NEXT], self.outcomes[rows]
-        goes_on = (self.links[following, WINNER] == self.links[rows, WINNER])[:, None]
-        ends = (self.links[rows, WINNER, None] == self.columns) & (~goes_on | (outcomes[:, REACHED] > 0))
-        won = ends & ((outcomes[:, REACHED] > 0) | (outcomes[:, REWARD] > 0))
-        return won.sum(0) / np.where(ends.any(0), ends.sum(0), np.nan)
-
     def get_state(self) -> dict[str, Any]:
         return {"written": self.written, "current": self.current, "arrays": self._used()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.written = state["written"]
         fill(self._used() | {"current": self.current}, state["arrays"] | {"current": state["current"]}, "The replay")
-        if not ((self.current >= NONE) & (self.current < self.size)).all():
+        rows, actions = self.links[: len(self), :WINNER], self.actions[: len(self)]
+        limits = [(self.current, NONE, self.size), (rows, NONE, self.size), (actions, 0, self._starts[-1])]
+        if not all(((low <= array) & (array < high)).all() for array, low, high in limits):
             raise UserError("The saved replay is damaged.")
 
     def _used(self) -> dict[str, np.ndarray]:
         return {name: array[: len(self)] for name, array in self.arrays.items()}
 
 
-def _terms(member: Member) -> tuple[float, float, float]:
-    """γ, whether the environment's termination ends the objective, and what that is worth if it is not reached."""
-    gamma = member.settings.gamma or 0.0
-    steps_to_come = gamma / (1 - min(gamma, 0.999))
-    return (gamma, member.settings.ends_with_episode, getattr(member.objective, "step_reward", 0.0) * steps_to_come)
+@inlined
+def _open(links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, row: int, last: int) -> None:
+    links[row, NEXT], links[row, PREVIOUS] = NONE, row if last == NONE else last
+    links[row, WINNER], links[row, EVENTS] = NONE, 0
+    rewards[row], outcomes[row] = 0, 0
+    if last != NONE:
+        links[last, NEXT] = row
 
 
-@numba.njit(cache=True)
-def _open(links: np.ndarray, current: np.ndarray, start: int, envs: np.ndarray) -> None:
-    """Give each of `envs` a new row, linked to its last one."""
+@jit
+def _decide(
+    links: np.ndarray, actions: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, current: np.ndarray, start: int,
+    envs: np.ndarray, first: np.ndarray, action: np.ndarray, winner: np.ndarray, values: np.ndarray,
+    columns: np.ndarray, learned: bool, starts: np.ndarray, discounting: np.ndarray, per_decision: bool,
+) -> None:  # fmt: skip
     for offset, env in enumerate(envs):
-        row, last = (start + offset) % len(links), current[env]
-        links[row] = NONE
-        links[row, ACTION], links[row, PREVIOUS] = 0, row if last == NONE else last
-        if last != NONE:
-            links[last, NEXT] = row
-        current[env] = row
+        row = (start + offset) % len(links)
+        _open(links, rewards, outcomes, row, NONE if first[env] else current[env])
+        current[env], links[row, WINNER] = row, winner[env]
+        for m in range(len(columns)):
+            outcomes[row, DISCOUNT, m], outcomes[row, GREEDY, m] = discounting[m, 0] if per_decision else 1, learned
+        for branch in range(len(starts) - 1):
+            actions[row, branch] = taken = starts[branch] + action[env, branch]
+            for m, column in enumerate(columns):
+                if values[env, column, taken] < values[env, column, starts[branch] : starts[branch + 1]].max():
+                    outcomes[row, GREEDY, m] = 0
 
 
-@numba.njit(cache=True)
-def _record(
-    links: np.ndarray, outcomes: np.ndarray, current: np.ndarray, deciding: np.ndarray, output: np.ndarray,
-    winner: np.ndarray, values: np.ndarray, columns: np.ndarray, rewards: np.ndarray, reached: np.ndarray,
-    terminated: np.ndarray, terms: np.ndarray, per_decision: bool,
+@jit
+def _credit(
+    links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, current: np.ndarray, reward: np.ndarray,
+    terminated: np.ndarray, paid: np.ndarray, reached: np.ndarray, discounting: np.ndarray, per_decision: bool,
 ) -> int:  # fmt: skip
-    """Note the decisions, and credit the step to each environment's row. Gives a module with a bad reward, if any."""
-    for env in deciding:
-        row = current[env]
-        links[row, ACTION], links[row, WINNER] = output[env], winner[env]
-        for m, column in enumerate(columns):
-            outcome = outcomes[row, :, m]
-            outcome[REWARD], outcome[REACHED] = 0, 0
-            outcome[DISCOUNT] = terms[m, 0] if per_decision else 1
-            outcome[GREEDY] = values[env, column, output[env]] >= values[env, column].max()
     for env, row in enumerate(current):
-        for m, (gamma, ends_with_episode, lost) in enumerate(terms):
-            outcome, reward = outcomes[row, :, m], rewards[m, env]
-            if not math.isfinite(reward):
+        if row == NONE:
+            continue
+        rewards[row] += reward[env]
+        links[row, EVENTS] |= TERMINATED * terminated[env]
+        for m, (gamma, ends_with_episode, dying) in enumerate(discounting):
+            outcome = outcomes[row, :, m]
+            if not math.isfinite(paid[m, env]):
                 return m
             if outcome[REACHED]:
                 continue
             dies = terminated[env] and ends_with_episode and not reached[m, env]
-            outcome[REWARD] += (reward + (lost if dies else 0)) * (1 if per_decision else outcome[DISCOUNT])
+            outcome[REWARD] += (paid[m, env] + (dying if dies else 0)) * (1 if per_decision else outcome[DISCOUNT])
             outcome[DISCOUNT] *= 0 if dies or reached[m, env] else 1 if per_decision else gamma
             outcome[REACHED] = reached[m, env]
     return NONE
+
+
+@jit
+def _end(
+    links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, current: np.ndarray, start: int, envs: np.ndarray
+) -> None:
+    for offset, env in enumerate(envs):
+        _open(links, rewards, outcomes, (start + offset) % len(links), current[env])
+        current[env] = NONE

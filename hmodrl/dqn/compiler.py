@@ -1,6 +1,8 @@
 """Runs the update as machine code on a CPU, and as a CUDA graph on a GPU."""
 
 import ast
+import functools
+import gc
 import hashlib
 import logging
 import os
@@ -33,21 +35,31 @@ def cache_folder() -> Path:
 
 
 def compiled(update: Update, tensors: Tensors) -> Call:
-    """The update as a shared library, built once for these shapes. Without a compiler, the plain function."""
-    library = cache_folder() / f"{_fingerprint(update, tensors)}.so"
+    """The update as a shared library, built once for these shapes. If that fails for any reason, the plain function."""
     try:
-        if not library.exists():
+        library = cache_folder() / f"{_fingerprint(update, tensors)}.so"
+        if not _is_whole(library):
             if not shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")):
                 raise FileNotFoundError("there is no C++ compiler")
             library.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(library.with_suffix(".lock")):  # the runs of a sweep wait for one build
-                if not library.exists():
+                if not _is_whole(library):
                     _build(update, tensors, library)
-        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
-    except (OSError, RuntimeError) as error:
-        log.warning("Training without the compiled update, which is slower: %s", str(error).splitlines()[0])
+        call = partial(torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run, list(tensors.values()))  # type: ignore[call-arg]
+    except Exception as error:  # this is PyTorch's private API, which any release may change
+        log.warning("Training without the compiled update, which is slower: %s", f"{error}\n".splitlines()[0])
         return partial(update, tensors)
-    return partial(runner.run, list(tensors.values()))
+    return call
+
+
+def _checksum(library: Path) -> str:
+    return hashlib.sha256(library.read_bytes()).hexdigest()
+
+
+def _is_whole(library: Path) -> bool:
+    """Loading a truncated library kills the process."""
+    noted = library.with_suffix(".sha256")
+    return library.exists() and noted.exists() and noted.read_bytes() == _checksum(library).encode()
 
 
 def sources(module: str) -> dict[str, str]:
@@ -67,7 +79,12 @@ def sources(module: str) -> dict[str, str]:
 def _fingerprint(update: Update, tensors: Tensors) -> str:
     shapes = [(name, tensor.shape, tensor.dtype) for name, tensor in tensors.items()]
     machine = (platform.machine(), platform.libc_ver(), sorted(torch.cpu.get_capabilities().items()))
-    facts = (update, shapes, sources(__name__), machine, torch.__version__, torch.get_num_threads())
+    code: Any = sources(__name__)
+    if update.sample.network.encoder:  # its code may be anywhere, so the key holds all that it computes
+        graph = _traced(update, tensors)
+        constants = [getattr(graph, node.target) for node in graph.graph.nodes if node.op == "get_attr"]
+        code = code, graph.code, [constant.tolist() for constant in constants]
+    facts = (update, shapes, code, machine, torch.__version__, torch.get_num_threads())
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
@@ -85,44 +102,61 @@ def _product(a: Tensor, b: Tensor) -> Any:
     return NotImplemented
 
 
-def _build(update: Update, tensors: Tensors, library: Path) -> None:
-    from torch._inductor import aot_compile  # seconds to import, which a cached update never pays
+def _traced(update: Update, tensors: Tensors) -> Any:
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    trace = make_fx(
+        lambda *flat: update(dict(zip(tensors, flat, strict=True))),
+        decomposition_table={torch.ops.aten.bmm.default: _product},
+        tracing_mode="fake",
+        _allow_non_fake_inputs=True,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        graph = trace(*tensors.values())
+    graph.graph.eliminate_dead_code()
+    graph.recompile()
+    return graph
+
+
+def _build(update: Update, tensors: Tensors, library: Path) -> None:
+    from torch._inductor import aot_compile  # seconds to import, which a cached update never pays
+
     log.info("Compiling the update. Later runs with these shapes will find it in %s.", library.parent)
-    inputs = tuple(tensors.values())
-    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-        trace = make_fx(
-            lambda *flat: update(dict(zip(tensors, flat, strict=True))),
-            decomposition_table={torch.ops.aten.bmm.default: _product},
-            tracing_mode="fake",
-        )
-        graph = trace(*inputs)
-        graph.graph.eliminate_dead_code()
-        graph.recompile()
+    graph, inputs = _traced(update, tensors), tuple(tensors.values())
+    # Not in the cache's folder, whose path may have a space, at which Inductor would split its command.
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         options = {"aot_inductor.output_path": f"{scratch}/update.so", "cpp.threads": torch.get_num_threads()}
         with torch.no_grad():
-            Path(str(aot_compile(graph, inputs, options=options))).replace(library)
+            shutil.copy(str(aot_compile(graph, inputs, options=options)), partial_copy := library.with_suffix(".part"))
+    partial_copy.replace(library)
+    library.with_suffix(".sha256").write_text(_checksum(library))
 
 
 def captured(update: Update, tensors: Tensors) -> Call:
-    """The update as a CUDA graph."""
+    """The update as a CUDA graph. It is captured at the first call, when the replay holds real rows."""
+    capture = functools.cache(partial(_capture, update, tensors))
+
+    def replay() -> Any:
+        graph, outputs = capture()
+        graph.replay()
+        return outputs
+
+    return replay
+
+
+def _capture(update: Update, tensors: Tensors) -> tuple[Any, Any]:
     before = {name: tensors[name].clone() for name in ("parameters", "momentum", "variance")}
+    gc.collect()  # an old graph that was freed during the capture would break it
     with torch.cuda.device(tensors["parameters"].device):
-        side = torch.cuda.Stream()
+        side = torch.cuda.Stream()  # of this GPU, which the default capture stream may not be
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):  # libraries must have set themselves up before a capture
             for _ in range(3):
                 update(tensors)
         torch.cuda.current_stream().wait_stream(side)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch.cuda.graph(graph, stream=side):
             outputs = update(tensors)
     for name, tensor in before.items():
         tensors[name].copy_(tensor)
-
-    def replay() -> Any:
-        graph.replay()
-        return outputs
-
-    return replay
+    return graph, outputs

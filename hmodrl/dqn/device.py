@@ -3,8 +3,13 @@
 import numpy as np
 import torch
 
+from hmodrl.data.collector import Collector
 from hmodrl.data.replay import NONE, Replay
 from hmodrl.errors import UserError
+from hmodrl.hierarchy.trainer import Job
+from hmodrl.machine import require_memory
+
+PIECE = 2**26  # bytes sent at once, so that sending needs next to no room beside the replay itself
 
 
 def require_device(device: str) -> None:
@@ -12,12 +17,22 @@ def require_device(device: str) -> None:
         raise UserError(f"device={device}, but PyTorch sees {torch.cuda.device_count()} GPUs. Use device=cpu.")
 
 
+def require_room_to_learn(collector: Collector, job: Job) -> None:
+    """The target network, Adam's moments, the gradient and the batch's values, with some room for what lies between."""
+    numbers = sum(
+        len(members) * (10 * stack.network.size + 8 * job.settings.batch_size * sum(stack.network.widths))
+        for stack, members, _ in collector.stacks
+    )
+    if job.device == "cpu":
+        require_memory(4 * numbers, "Learning", "Use fewer actions, a smaller network or a smaller trainer.batch_size.")
+
+
 class DeviceReplay:
     """On the CPU these tensors are the replay itself. On a GPU they are a copy, which `catch_up` keeps current."""
 
     def __init__(self, replay: Replay, device: str) -> None:
         require_device(device)
-        self.replay = replay
+        self.replay, self.is_a_copy = replay, device != "cpu"
         try:
             self.tensors = {name: torch.from_numpy(array).to(device) for name, array in replay.arrays.items()}
         except torch.OutOfMemoryError:
@@ -27,10 +42,13 @@ class DeviceReplay:
 
     def catch_up(self) -> None:
         """Send the new rows, and those that were still being written last time."""
+        if not self.is_a_copy:
+            return
         replay = self.replay
         new = np.arange(max(self._sent, replay.written - replay.size), replay.written) % replay.size
         rows = np.union1d(new, self._open[self._open != NONE])
-        index = torch.as_tensor(rows, device=self.tensors["links"].device)
         for name, tensor in self.tensors.items():
-            tensor[index] = torch.as_tensor(replay.arrays[name][rows], device=tensor.device)
+            array = replay.arrays[name]
+            for some in np.array_split(rows, len(rows) * array[0].nbytes // PIECE + 1):
+                tensor[torch.as_tensor(some, device=tensor.device)] = torch.as_tensor(array[some], device=tensor.device)
         self._sent, self._open = replay.written, replay.current.copy()

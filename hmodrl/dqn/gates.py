@@ -1,95 +1,92 @@
 """Trains a learned gate from reward, over modules that stay as they are."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
 
 from hmodrl import kinds, settings
+from hmodrl.abam.gates import Gate
 from hmodrl.abam.gates.learned import ABOVE, GateNetworks, LearnedGate
 from hmodrl.arrays import Array, Observation
-from hmodrl.data.explore import Explorer
-from hmodrl.dqn.trainer import DqnTrainer
+from hmodrl.data.collector import Collector, Decision, Learners
+from hmodrl.data.explore import Behaviour, Explorer
+from hmodrl.dqn.trainer import QLearning
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.hierarchy.layer import Layer, Member, Trace
+from hmodrl.hierarchy.layer import Layer, Member
 from hmodrl.hierarchy.rollout import Rollout, Step
 from hmodrl.hierarchy.trainer import Job
 from hmodrl.objectives import Objective
-from hmodrl.objectives.reward import RewardObjective
+from hmodrl.objectives.reward import RewardObjective, Weighting
 from hmodrl.vector.batch import Envs
-from hmodrl.vector.make import Task
+from hmodrl.vector.task import Task
 
 
-class Relabelled(Rollout):
-    """A rollout whose steps are retold from a gate's point of view."""
-
-    def __init__(self, hierarchy: Hierarchy, envs: Envs, explore: Any, relabel: Callable[[Step], Step]) -> None:
-        super().__init__(hierarchy, envs, explore)
-        self.relabel = relabel
-
-    def __next__(self) -> Step:
-        return self.relabel(super().__next__())
+def require_gate(layer: Layer, kind: str) -> None:
+    if not isinstance(layer.gate, kinds.find("gate", kind, "")):
+        raise UserError(f"this stage trains another gate. Set layers.{layer.name}.gate.kind={kind}.")
 
 
-class GateLearning(DqnTrainer):
-    """The DQN trainer, with a gate's networks in the place of a layer's modules."""
-
-    needs_members = False
-    gate_kind: str
-
-    @classmethod
-    def check_stage(cls, layer: Layer, task: Task, args: dict[str, Any]) -> None:
-        if not isinstance(layer.gate, kinds.find("gate", cls.gate_kind, "")):
-            raise UserError(f"this stage trains another gate. Set layers.{layer.name}.gate.kind={cls.gate_kind}.")
-
-    def __init__(self, job: Job, networks: GateNetworks, aims: dict[str, tuple[Objective, settings.Module]]) -> None:
-        if job.own_task or job.layer.decide.every > 1:
-            raise UserError("a gate learns only in place, in a layer that decides at every step.")
-        self.home = job.layer
-        members = [
-            Member(name, module, objective, networks.spaces, config)
-            for module, (name, (objective, config)) in zip(networks.modules, aims.items(), strict=True)
-        ]
-        spaces = networks.spaces.model_copy(update={"outputs": tuple(map(str, range(networks.spaces.actions)))})
-        stand_in = replace(job.layer, members=members, spaces=spaces, banks=[])
-        super().__init__(replace(job, layer=stand_in, members=members))
-        networks.stack = stand_in.banks[0].call
+def gate_collector(job: Job, networks: GateNetworks, aims: dict[str, tuple[Objective, settings.Module]]) -> Collector:
+    """`aims` gives each of the gate's networks a name, an objective and a discount."""
+    if job.own_task or job.layer.decide.every > 1:
+        raise UserError("a gate learns only in place, in a layer that decides at every step.")
+    members = [
+        Member(name, module, objective, networks.spaces, config)
+        for module, (name, (objective, config)) in zip(networks.modules, aims.items(), strict=True)
+    ]
+    # Like an upper layer's, its actions are not the environment's, and no mask applies to them.
+    spaces = job.task.spaces.choosing(tuple(map(str, range(networks.spaces.actions))))
+    stacks = [Learners(networks.stack, members, list(range(len(members))))]
+    return Collector(stacks, spaces.model_copy(update={"parts": networks.spaces.parts}), job.envs, job.settings)
 
 
-class GateTrainer(GateLearning):
-    """Q-learning in which an action is a row of thresholds. The reward is the environment's, summed or weighted."""
+class ExploringRows(Gate):
+    """A learned gate that sometimes takes a random row of thresholds."""
 
-    gate_kind = "learned"
+    def __init__(self, gate: LearnedGate, explorer: Explorer, envs: Envs) -> None:
+        self.gate, self.explorer, self.envs = gate, explorer, envs
 
-    def __init__(self, job: Job, gamma: settings.Share = 0.95, weights: list[float] | None = None) -> None:
-        self.gate = cast(LearnedGate, job.layer.gate)
-        aim = RewardObjective(job.task.spaces, weights=weights), settings.Module(gamma=gamma)
-        super().__init__(job, self.gate.networks, {"gate": aim})
-
-    def _make_rollout(self) -> None:
-        layers = self.job.hierarchy.layers
-        self._upper = layers[: [layer.name for layer in layers].index(self.home.name)]
-        self._never = np.zeros(self.envs, bool)
-        self.explorer = Explorer(self.envs, len(self.gate.table), self.config.max_repeat, self.rng)
-        acting = [replace(layer, gate=self._explore) if layer is self.home else layer for layer in layers]
-        envs = Envs(self.job.task, self.envs, self.job.seed)
-        self.rollout = Relabelled(Hierarchy(acting), envs, None, self._relabel)
-
-    def _explore(self, above: Array, obs: Observation) -> Array:
+    def __call__(self, above: Array, obs: Observation) -> Array:
         values = self.gate.values(above, obs)
-        rows = self.explorer(values[:, 0].argmax(1), None, self.rollout.envs.first)
-        self._chosen = above, Trace(values, None, None, None, np.zeros_like(rows), rows, None)
+        rows = self.explorer(values[:, 0].argmax(1), None, self.envs.first)
+        self.above, self.decision = above, Decision(rows, values, np.zeros_like(rows))
         return self.gate.table[rows]
 
-    def _relabel(self, step: Step) -> Step:
-        (above, trace), transition = self._chosen, step.transition
+
+class GateBehaviour(Behaviour):
+    """The whole hierarchy acts. What the gate observes includes the output of the layer above."""
+
+    def __init__(self, job: Job, gate: LearnedGate, rng: np.random.Generator) -> None:
+        envs, layers = Envs(job.task, job.envs, job.seed), job.hierarchy.layers
+        self.explorer = Explorer(len(envs), gate.networks.spaces, job.settings.max_repeat, rng)
+        self.hierarchy, self.gate = job.hierarchy, ExploringRows(gate, self.explorer, envs)
+        self._upper = layers[: [layer.name for layer in layers].index(job.layer.name)]
+        self.rollout = Rollout(Hierarchy([replace(x, gate=self.gate) if x is job.layer else x for x in layers]), envs)
+
+    def collect(self, collector: Collector) -> Step:
+        step = next(self.rollout)
+        now, above = step.transition, self.gate.above
         after = above
         if step.episodes and self._upper:  # what the layer above would have made of the final observation
-            after = self.job.hierarchy.step(transition.next_obs, step.next_state, self._never)[2]
-            after = after[self._upper[-1].name].output
-        transition = transition._replace(
-            obs=transition.obs | {ABOVE: above}, next_obs=transition.next_obs | {ABOVE: after}
-        )
-        return step._replace(transition=transition, traces={self.home.name: trace})
+            traces = self.hierarchy.step(now.next_obs, step.next_state, np.zeros_like(now.first))[2]
+            after = traces[self._upper[-1].name].output
+        seen = now._replace(obs=now.obs | {ABOVE: above}, next_obs=now.next_obs | {ABOVE: after})
+        collector.add(seen, self.gate.decision)
+        return step
+
+
+class GateTrainer(QLearning):
+    """Q-learning in which an action is a row of thresholds. The reward is the environment's, summed or weighted."""
+
+    needs_members = False
+
+    def __init__(self, job: Job, gamma: settings.Share = 0.95, weights: Weighting | None = None) -> None:
+        gate, rng = cast(LearnedGate, job.layer.gate), np.random.default_rng(job.seed)
+        aim = RewardObjective(job.task.spaces, weights=weights), settings.Module(gamma=gamma)
+        super().__init__(job, gate_collector(job, gate.networks, {"gate": aim}), GateBehaviour(job, gate, rng), rng)
+
+    @staticmethod
+    def check_stage(layer: Layer, task: Task, args: dict[str, Any]) -> None:
+        require_gate(layer, "learned")

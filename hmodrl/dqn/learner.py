@@ -1,4 +1,4 @@
-"""The optimiser's side of one stack of modules: its target, its moments, its samples and its statistics."""
+"""Learns one stack of modules from a replay buffer: its samples, optimiser, target network and statistics."""
 
 from functools import partial
 from typing import Any
@@ -7,14 +7,15 @@ import numpy as np
 import torch
 
 from hmodrl import settings
+from hmodrl.data.batch import Sampler
+from hmodrl.data.collector import Collector
 from hmodrl.data.priorities import Priorities
-from hmodrl.data.replay import REWARD, Replay
-from hmodrl.dqn import compiler
-from hmodrl.dqn.update import BETA1, BETA2, EPSILON, HUBER, STEP_SIZE, Update
+from hmodrl.dqn import compiler, losses
+from hmodrl.dqn.device import DeviceReplay
+from hmodrl.dqn.scales import Scales
+from hmodrl.dqn.update import Update
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.layer import Member
 from hmodrl.networks.network import UNMEASURED
-from hmodrl.networks.stack import Stack
 from hmodrl.spaces import MASK
 from hmodrl.storage import fill
 
@@ -25,23 +26,20 @@ LOSS, VALUE, SQUARED_SPREAD = range(3)
 
 class Learner:
     def __init__(
-        self,
-        stack: Stack,
-        members: list[Member],
-        update: Update,
-        replay: Replay,
-        shared: dict[str, torch.Tensor],
-        config: settings.Trainer,
-        compile: bool,
+        self, collector: Collector, index: int, replay: DeviceReplay, config: settings.Trainer, compile: bool
     ) -> None:
-        """`shared` holds the replay's tensors, on the device that trains."""
-        self.stack, self.members, self.replay, self.config = stack, members, replay, config
-        self.columns = slice(*update.columns)
+        """It learns the collector's stack number `index`, where `replay` lives."""
+        stack, members, _ = collector.stacks[index]
+        self.stack, self.members, self.replay, self.config = stack, members, collector.replay, config
+        start = sum(len(learners.members) for learners in collector.stacks[:index])
+        columns = start, start + len(members)
+        sampler = Sampler(stack.network, columns, config.n_step, config.unroll)
+        self.equations = Update(sampler, config.double, config.huber, config.gap, config.shared_control)
+        self.scales = Scales(stack.network, self.replay, slice(*columns), config.reward_size, collector.open_rows)
         for member in members:
             member.gap = config.gap
-        self.rows, self.importance = (np.zeros(config.batch_size, np.int64), np.ones(config.batch_size, np.float32))
-        self.knobs = np.zeros(3, np.float32)
-        self.knobs[HUBER] = config.huber
+        self.rows, self.importance = np.zeros(config.batch_size, np.int64), np.ones(config.batch_size, np.float32)
+        self.adam = np.zeros(2, np.float32)
         self.host = {
             "parameters": stack.parameters,
             "target": stack.parameters.copy(),
@@ -50,23 +48,34 @@ class Learner:
             "buffers": stack.buffers,
             "rows": self.rows,
             "importance": self.importance,
-            "knobs": self.knobs,
+            "adam": self.adam,
         }
+        shared = {name: replay.tensors[stored] for name, stored in collector.read_by(index).items()}
         device = shared["links"].device
         self.remote = device.type != "cpu"  # on the CPU, the tensors are the host's arrays themselves
         self.tensors = {name: torch.from_numpy(array).to(device) for name, array in self.host.items()} | shared
         if self.remote:
             stack.on_device = stack.network.views(self.tensors["parameters"], self.tensors["buffers"])
         fast = compiler.captured if self.remote else compiler.compiled
-        self._call = fast(update, self.tensors) if compile else partial(update, self.tensors)
-        self.priorities = Priorities(replay.size, config.prioritized) if config.prioritized else None
+        self._call = fast(self.equations, self.tensors) if compile else partial(self.equations, self.tensors)
+        self._generator = torch.cuda.default_generators[device.index] if self.remote else torch.default_generator
+        self.priorities = Priorities(self.replay.size, config.prioritized) if config.prioritized else None
         self.updates, self.admitted = 0, 0
         self.statistics = np.zeros((3, len(members)))
         self._draws = np.zeros(config.batch_size)
         self._units = stack.weights["unit"][:, 0, 0]
-        self.unmeasured = bool((self._units == UNMEASURED).any())
+
+    def catch_up(self) -> None:
+        """Call it when the replay has new rows, before any update can draw them."""
+        if self.scales.are_stale(self.stack.weights):
+            self.publish()
+            target = self.stack.network.views(self.host["target"], self.stack.buffers)
+            ratios = self.scales.measure(self.stack.weights, target)
+            self.statistics *= [ratios**2, ratios, ratios**2]
+            self._send("parameters", "target", "buffers")
 
     def update(self, rng: np.random.Generator, progress: float) -> None:
+        """One gradient step. `progress` runs from 0 to 1 over the schedules."""
         config, self.updates = self.config, self.updates + 1
         rng.random(out=self._draws)
         if self.priorities:
@@ -76,11 +85,11 @@ class Learner:
         else:
             self.rows[:] = self._draws * len(self.replay)
         rate = config.learning_rate * (1 - progress * (1 - config.final_learning_rate))
-        settled = (1 - BETA2**self.updates) ** 0.5  # Adam's bias corrections
-        self.knobs[STEP_SIZE] = rate * settled / (1 - BETA1**self.updates)
-        self.knobs[EPSILON] = config.adam_epsilon * settled
+        self.adam[0], self.adam[1] = losses.adam_constants(rate, config.adam_epsilon, self.updates)
         if self.remote:
-            self._send("rows", "importance", "knobs")
+            self._send("rows", "importance", "adam")
+        if self.stack.network.encoder:  # for its dropout
+            self._generator.manual_seed(int(rng.integers(2**62)))
         errors, values = self._call()
         if self.priorities:
             self.priorities.revise(self.rows, errors.numpy(force=True))
@@ -107,28 +116,6 @@ class Learner:
                 "Lower trainer.learning_rate. The last checkpoint is kept."
             )
 
-    def measure_inputs(self) -> None:
-        """Fix the mean and scale of the inputs from the replay, for the modules that have none yet."""
-        network, weights = self.stack.network, self.stack.weights
-        for name, part in (item for item in network.inputs if network.centres(item[1])):
-            seen = self.replay.arrays[f"obs.{name}"][: len(self.replay)].reshape(len(self.replay), -1)
-            fresh = ~weights[f"mean.{name}"].any((1, 2))
-            weights[f"mean.{name}"][fresh] = np.tile(seen.mean(0, float), network.frames)
-            if network.scales(part):
-                seen = seen.astype(float)
-                scale = np.maximum(seen.std(0), np.ptp(seen, 0) / 4)  # a rare value must not become a huge one
-                weights[f"gain.{name}"][fresh] = np.tile(1 / np.where(scale > 1e-6, scale, 1), network.frames)
-        self._send("buffers")
-
-    def measure_rewards(self, rows: Any) -> None:
-        """Give a module its unit from its first rewards, so that learning is the same whatever their size."""
-        rewards = np.abs(self.replay.outcomes[rows, REWARD, self.columns])
-        for index in np.flatnonzero((self._units == UNMEASURED) & rewards.any(0)):
-            sizes = rewards[:, index]
-            self._units[index] = np.median(sizes[sizes > 0]) / self.config.reward_size
-            self.unmeasured = bool((self._units == UNMEASURED).any())
-            self._send("buffers")
-
     def metrics(self) -> dict[str, np.ndarray]:
         """The loss in the network's units, and the mean best value in the objective's."""
         return {"loss": self.statistics[LOSS], "value": self.statistics[VALUE] * self._units}
@@ -143,15 +130,25 @@ class Learner:
         self._require_finite([all(np.isfinite(w).all() for w in m.weights.values()) for m in self.members], "weights")
 
     def _saved(self) -> dict[str, np.ndarray]:
-        arrays = {name: self.host[name] for name in (*LEARNED, "buffers")} | {"statistics": self.statistics}
+        arrays = {name: self.host[name] for name in LEARNED} | {"statistics": self.statistics}
         return arrays | ({"priorities": self.priorities.tree} if self.priorities else {})
 
     def get_state(self) -> dict[str, Any]:
         self.publish()
-        return {"updates": self.updates, "admitted": self.admitted, "arrays": self._saved()}
+        counts = {"updates": self.updates, "admitted": self.admitted}
+        return counts | {
+            "scales": self.scales.get_state(),
+            "arrays": self._saved() | {"parameters": self.stack.parameters.copy()},
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.updates, self.admitted = state["updates"], state["admitted"]
-        fill(self._saved(), state["arrays"], "The saved optimiser")
-        self.unmeasured = bool((self._units == UNMEASURED).any())
+        """Learning goes on from the hierarchy's parameters. If they are no longer those saved, so does the target."""
+        self.updates, self.admitted, arrays = state["updates"], state["admitted"], state["arrays"]
+        self.scales.set_state(state["scales"])
+        if (
+            arrays["parameters"].shape == self.stack.parameters.shape
+            and (arrays["parameters"] != self.stack.parameters).any()
+        ):
+            arrays, self.scales.due = arrays | dict.fromkeys(("parameters", "target"), self.stack.parameters), 0
+        fill(self._saved(), arrays, "The saved optimiser")
         self._send(*LEARNED, "buffers")

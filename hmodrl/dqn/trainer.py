@@ -1,126 +1,78 @@
-"""Trains all the DQN modules of a layer at once: every step of experience teaches every module."""
+"""The loop of deep Q-learning: act, store, learn. Every step of experience teaches every module."""
 
 from collections import deque
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from hmodrl import settings
-from hmodrl.data.experience import Experience
-from hmodrl.data.explore import Explorer, on_its_own, taking_turns
-from hmodrl.data.replay import NONE
-from hmodrl.dqn.device import DeviceReplay, require_device
+from hmodrl.data.collector import Collector, Learners
+from hmodrl.data.explore import Behaviour, LayerBehaviour
+from hmodrl.dqn.device import DeviceReplay, require_device, require_room_to_learn
 from hmodrl.dqn.learner import OBSERVE_EVERY, Learner
-from hmodrl.dqn.update import Update
-from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.hierarchy.rollout import Rollout
-from hmodrl.hierarchy.trainer import Job
+from hmodrl.errors import UserError
+from hmodrl.hierarchy.trainer import Job, Trainer
+from hmodrl.networks.stack import DqnModule
 from hmodrl.vector.batch import Envs
 
 # Whether to compile depends on the config alone, never on timing or the cache: the two paths round differently,
-# and a seed must give the same weights every time.
+# and a seed must give the same parameters every time.
 UPDATES_WORTH_COMPILING = 20_000
 
 
-class DqnTrainer:
-    def __init__(self, job: Job) -> None:
-        self.job, self.config, self.layer = job, job.settings, job.layer
-        self.rng = np.random.default_rng(job.seed)
+class QLearning(Trainer):
+    """Joins a behaviour policy, a collector with its replay buffer, and a learner for each stack of networks."""
+
+    def __init__(self, job: Job, collector: Collector, behaviour: Behaviour, rng: np.random.Generator) -> None:
+        self.job, self.collector, self.behaviour, self.rng = job, collector, behaviour, rng
+        self.config = config = job.settings
         self.steps = self.updates = 0
-        self.envs = min(self.config.num_envs, job.steps)
-        self.warmup = min(self.config.warmup, job.steps // 4)
+        self.warmup = min(config.warmup, job.steps // 4)
         self.returns: deque[float] = deque(maxlen=20)
-        self._turns: str | None = None
-        self._make_learners()
-        self._make_rollout()
-
-    @staticmethod
-    def check(job: Job) -> None:
-        """Refuse now what would stop the stage when its time comes."""
-        require_device(job.device)
-        Experience(job, job.settings, min(job.settings.num_envs, job.steps))
-
-    def _make_learners(self) -> None:
-        config = self.config
-        self.experience = Experience(self.job, config, self.envs)
-        self.replay = self.experience.replay
-        self.device = DeviceReplay(self.replay, self.job.device)
-        worth_it = self.job.device != "cpu" or self.job.steps * config.replay_ratio >= UPDATES_WORTH_COMPILING
+        self.replay = DeviceReplay(collector.replay, job.device)
+        worth_it = job.device != "cpu" or job.steps * config.replay_ratio >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
-        options = (config.double, config.n_step, config.unroll, config.gap, config.shared_control)
-        self.learners, stop = [], 0
-        for index, bank in self.experience.banks.items():
-            start, stop = stop, stop + len(bank.indices)
-            update = Update(bank.call.network, (start, stop), *options)
-            shared = {name: self.device.tensors[stored] for name, stored in self.experience.read_by(index).items()}
-            members = self.replay.members[start:stop]
-            self.learners.append(Learner(bank.call, members, update, self.replay, shared, config, compile))
-
-    def _make_rollout(self) -> None:
-        config, layer, layers = self.config, self.layer, self.job.hierarchy.layers
-        place = [other.name for other in layers].index(layer.name)
-        above, below = layers[:place], layers[place + 1 :]
-        if self.job.own_task:
-            layer, below = replace(layer, decide=settings.Decide()), []
-        repeat = 1 if self.experience.holds else config.max_repeat
-        self.explorer = Explorer(self.envs, layer.spaces.actions, repeat, self.rng)
-        explore = {layer.name: self.explorer}
-        if config.control == "hierarchy" and not self.job.own_task:
-            acting = [*above, layer]
-        elif len(layer.members) == 1:
-            acting = [on_its_own(layer)]
-        else:
-            acting = taking_turns(layer, config.turn_steps)
-            self._turns = acting[0].name
-            explore[self._turns] = Explorer(self.envs, len(layer.members), 1, self.rng)
-        self.rollout = Rollout(Hierarchy(acting + below), Envs(self.job.task, self.envs, self.job.seed), explore)
+        self.learners = [Learner(collector, i, self.replay, config, compile) for i in range(len(collector.stacks))]
+        self._envs = len(behaviour.rollout.envs)
 
     @property
     def done(self) -> bool:
-        return self.steps + self.envs > self.job.steps
+        return self.steps + self._envs > self.job.steps
 
     def step(self) -> None:
         config, progress = self.config, self.steps / self.job.steps
         left = max(1 - progress / config.explore_share, 0) if config.explore_share else 0
-        self.explorer.epsilon = config.epsilon + (config.epsilon_start - config.epsilon) * left
-        transition, traces, state, next_state, episodes = next(self.rollout)
-        self.steps += self.envs
-        self.replay.add(self.experience.frame(transition.obs, state), traces[self.layer.name], transition)
-        if self._turns:  # a turn is over once its objective is reached
-            next_state[self._turns]["age"][self.replay.winner_reached()] = config.turn_steps
-        for learner in self.learners:
-            if learner.unmeasured and self.updates:
-                learner.measure_rewards(self.replay.current)
-        if episodes:
-            self.replay.end(self.experience.frame(transition.next_obs, next_state), transition.ended.nonzero()[0])
-            self.returns.extend(float(episode.returns.sum()) for episode in episodes)
+        self.behaviour.explorer.epsilon = config.epsilon + (config.epsilon_start - config.epsilon) * left
+        step = self.behaviour.collect(self.collector)
+        idle = step.transition.idle
+        self.steps += self._envs if idle is None else self._envs - int(idle.sum())
+        for episode in step.episodes:
+            self.returns.append(float(episode.returns.sum()))
         if (due := int((self.steps - self.warmup) * config.replay_ratio) - self.updates) > 0:
-            self._learn(due, progress)
+            self.learn(due, (self.steps - self._envs - self.job.start) / (self.job.steps - self.job.start))
 
-    def _learn(self, count: int, progress: float) -> None:
-        for learner in self.learners if not self.updates else ():
-            learner.measure_inputs()
-            learner.measure_rewards(slice(len(self.replay)))
-        if self.job.device != "cpu":
-            self.device.catch_up()
-        for _ in range(count):
+    def learn(self, updates: int, progress: float) -> None:
+        """`progress` runs from 0 to 1, over the schedule of the learning rate."""
+        self.collector.learned = True
+        self.replay.catch_up()
+        for learner in self.learners:
+            learner.catch_up()
+        for _ in range(updates):
             self.updates += 1
             for learner in self.learners:
                 learner.update(self.rng, progress)
             if self.updates % OBSERVE_EVERY == 1:
-                self.layer.refresh()  # the spreads have moved
+                self.job.layer.refresh()  # the spreads have moved
 
     def metrics(self) -> dict[str, float]:
-        name, found = self.layer.name, {}
-        for member, success in zip(self.replay.members, self.replay.success(), strict=True):
+        name, found = self.job.layer.name, {}
+        for member, success in zip(self.collector.members, self.collector.success(), strict=True):
             if not np.isnan(success):
                 found[f"modules/{name}/{member.name}/success"] = float(success)
         for learner in self.learners if self.updates else ():
             for metric, values in learner.metrics().items():
                 for member, value in zip(learner.members, values.tolist(), strict=True):
                     found[f"modules/{name}/{member.name}/{metric}"] = value
-        found[f"train/{name}/epsilon"] = self.explorer.epsilon
+        found[f"train/{name}/epsilon"] = self.behaviour.explorer.epsilon
         return found | ({f"train/{name}/return": float(np.mean(self.returns))} if self.returns else {})
 
     def publish(self) -> None:
@@ -129,31 +81,57 @@ class DqnTrainer:
 
     def get_state(self) -> dict[str, Any]:
         return {
-            "steps": self.steps,
-            "updates": self.updates,
+            "counts": [self.steps, self.updates, self.warmup],
             "returns": list(self.returns),
             "rng": self.rng.bit_generator.state,
-            "held": self.explorer.held,
-            "rollout": self.rollout.get_state(),
-            "replay": self.replay.get_state(),
+            "behaviour": self.behaviour.get_state(),
+            "collector": self.collector.get_state(),
             "learners": [learner.get_state() for learner in self.learners],
         }
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.steps, self.updates, self.rng.bit_generator.state = state["steps"], state["updates"], state["rng"]
+        (self.steps, self.updates, warmup), self.rng.bit_generator.state = state["counts"], state["rng"]
+        self.warmup = self.warmup if warmup is None else warmup
+        self.collector.learned = self.updates > 0
         self.returns.extend(state["returns"])
-        self.explorer.held[:] = state["held"] % [self.layer.spaces.actions, self.explorer.max_repeat + 1]
-        self.rollout.set_state(state["rollout"])
-        self.replay.set_state(state["replay"])
-        self.replay.current[self.rollout.envs.restarted] = NONE
+        self.behaviour.set_state(state["behaviour"])
+        self.collector.set_state(state["collector"])
         for learner, saved in zip(self.learners, state["learners"], strict=True):
             learner.set_state(saved)
 
     def finish(self) -> dict[str, Any]:
         self.publish()
+        self.collector.require_info_keys()
         return {}
 
     def close(self) -> None:
-        self.rollout.envs.close()
+        self.behaviour.rollout.envs.close()
         for learner in self.learners:
             learner.stack.on_device = None
+
+
+class DqnTrainer(QLearning):
+    """Trains the DQN modules of a layer."""
+
+    def __init__(self, job: Job) -> None:
+        (collector, banks), rng = _collector(job), np.random.default_rng(job.seed)
+        super().__init__(job, collector, LayerBehaviour(job, Envs(job.task, job.envs, job.seed), banks, rng), rng)
+
+    @staticmethod
+    def check(job: Job) -> None:
+        require_device(job.device)
+        require_room_to_learn(_collector(job)[0], job)
+
+
+def _collector(job: Job) -> tuple[Collector, list[int]]:
+    """For the job's DQN modules, and the numbers of the layer's banks that hold them."""
+    layer = job.layer
+    names = {member.name for member in job.members if isinstance(member.module, DqnModule)}
+    if not names:
+        raise UserError(f"The layer {layer.name} has no DQN module to train.")
+    layer.restack(apart=names)
+    banks = {index: bank for index, bank in enumerate(layer.banks) if layer.names[bank.indices[0]] in names}
+    stacks = [Learners(bank.call, [layer.members[i] for i in bank.indices], bank.indices) for bank in banks.values()]
+    seen = {"parts": layer.spaces.parts | job.task.spaces.parts, "rewards": job.task.spaces.rewards}
+    hold = 1 if job.own_task else layer.decide.every
+    return Collector(stacks, layer.spaces.model_copy(update=seen), job.envs, job.settings, hold), list(banks)

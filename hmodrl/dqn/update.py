@@ -1,146 +1,102 @@
-"""One DQN update for a stack of modules, as one function of tensors: sample, loss, gradient and Adam.
+"""One gradient step for a stack of modules: batch, TD target, loss, gradient and Adam.
 
-It has no branch on a tensor's value and draws no random numbers, so it can be traced and compiled whole.
+It is one function of tensors, with no branch on their values, so it can be traced and compiled whole.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from hmodrl.abam.arbiters import FORBIDDEN
-from hmodrl.data.replay import ACTION, DISCOUNT, GREEDY, NEXT, NONE, PREVIOUS, REWARD
-from hmodrl.networks.network import Network, Weights
-from hmodrl.spaces import MASK
-
-BETA1, BETA2 = 0.9, 0.999
-STEP_SIZE, EPSILON, HUBER = range(3)  # of `knobs`, which may change without a new compile
+from hmodrl.data.batch import Batch, Sampler, Situation, Tensors
+from hmodrl.dqn import losses
+from hmodrl.networks.network import Weights
+from hmodrl.spaces import MASK, by_branch
 
 
 @dataclass(frozen=True)
 class Update:
     """The fields are all that shapes the computation. A call reads these tensors:
 
-    parameters, target, momentum, variance, buffers   the stack's flat vectors
-    rows, importance   [batch]: the replay's rows to learn from, and their weights
-    knobs              the step size and ε of Adam, and the δ of the Huber loss
-    links, outcomes, obs.<part>, state.<key>   the replay
+    parameters, target, momentum, variance, buffers    the stack's flat vectors
+    rows, importance                                   [batch]: the replay's rows to learn from, and their weights
+    adam                                               its step size and ε
+    links, actions, outcomes, obs.<part>, state.<key>  the replay buffer
+
+    An action with several dimensions has a branch of values for each, and every branch learns towards the same TD
+    target (Tavakoli et al., 2018). Any other action is one branch.
     """
 
-    network: Network
-    columns: tuple[int, int]  # the stack's slice of the replay's objectives
+    sample: Sampler
     double: bool
-    n_step: int
-    unroll: int
-    gap: float = 0.0
+    huber: float | None = None
+    alpha: float = 0.0  # of advantage learning
     shared_control: float = 0.0
 
-    def __call__(self, t: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def __call__(self, t: Tensors) -> tuple[Tensor, Tensor]:
         """Changes parameters, momentum and variance in place.
 
-        Gives the TD errors `[modules, batch]` and the values `[modules, batch, actions]`.
+        Gives the sizes of the TD errors `[modules, batch]`, and the values `[modules, batch, actions]`.
         """
-        online = self.network.views(t["parameters"], t["buffers"])
-        target = self.network.views(t["target"], t["buffers"])
-        rows = t["rows"]
-        reward, discount, last = self._returns(t, rows)
-        goal = reward / online["unit"][:, 0] + discount * self._bootstraps(t, online, target, last)
-        if self.gap:  # advantage learning (Bellemare et al., 2016): the best value stays, and the others sink
-            now = self._values(t, target, rows)
-            best = torch.where(t[f"obs.{MASK}"][rows], now, FORBIDDEN) if f"obs.{MASK}" in t else now
-            own = now.gather(2, t["links"][rows, ACTION, None].expand(len(now), -1, -1))[..., 0]
-            goal = goal - self.gap * (best.amax(2) - own).clamp(min=0)
+        network, batch = self.sample.network, self.sample(t, t["rows"])
+        online, target = (network.views(t[side], t["buffers"]) for side in ("parameters", "target"))
+        y = self.td_targets(batch, online, target)
 
         with torch.enable_grad():
-            learned = {name: online[name].detach().requires_grad_() for name in self.network.parameters}
-            values = self._values(t, online | learned, rows)
-            taken = t["links"][rows, ACTION, None] == torch.arange(self.network.actions, device=rows.device)
-            chosen = (values * taken).sum(2)
-            assert chosen.shape == goal.shape
-            errors = torch.where(self._is_whole(t, rows), chosen.detach() - goal, 0.0)
-            slope = errors.clamp(-t["knobs"][HUBER], t["knobs"][HUBER]) * (t["importance"] / len(rows))
-            gradients = torch.autograd.grad(chosen, list(learned.values()), slope)
+            learned = {name: online[name].detach().requires_grad_() for name in network.parameters}
+            kept = {name: online[name].clone() for name in (network.encoder.not_learned if network.encoder else ())}
+            values = self.values(online | learned | kept, batch.now, learning=True)
+            q = self._taken(values, batch.now)
+            y = torch.where(batch.valid[:, None], y, q.detach())
+            loss = losses.td_loss(q, y, t["importance"][:, None], self.huber).mean((1, 2)).sum()
+            gradients = torch.autograd.grad(loss, list(learned.values()), materialize_grads=True)
 
-        # The 1e-15 keeps the moments of unused weights clear of denormal numbers, which are very slow.
+        # The 1e-15 keeps the moments of unused parameters clear of denormal numbers, which are very slow.
         gradient = torch.cat([part.flatten() for part in gradients]) + 1e-15
-        t["momentum"].mul_(BETA1).add_(gradient, alpha=1 - BETA1)
-        t["variance"].mul_(BETA2).addcmul_(gradient, gradient, value=1 - BETA2)
-        t["parameters"].sub_(t["knobs"][STEP_SIZE] * t["momentum"] / (t["variance"].sqrt() + t["knobs"][EPSILON]))
-        return errors, values.detach()
+        t["parameters"].sub_(losses.adam_step(gradient, t["momentum"], t["variance"], *t["adam"]))
+        for name, tensor in kept.items():  # an encoder's frozen parameters, and its buffers as that pass left them
+            online[name].copy_(tensor)
+        return (q.detach() - y).abs().mean(2), values.detach()
 
-    def _returns(self, t: dict[str, Tensor], rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The n-step reward, the discount that is left, and the row to bootstrap from, each `[modules, batch]`.
+    def td_targets(self, batch: Batch, online: Weights, target: Weights) -> Tensor:
+        """`[modules, batch, 1 or branches]`, in the network's units."""
+        reward, discount = losses.n_step_return(batch.rewards, batch.discounts, batch.continues)
+        if batch.apart:
+            online_alone, target_alone = ({name: x[:, None] for name, x in side.items()} for side in (online, target))
+            next_value = torch.vmap(self._next_value)(online_alone, target_alone, batch.next)[:, 0]
+        else:
+            next_value = self._next_value(online, target, batch.next)
+        y = losses.td_target(reward / online["unit"][:, 0].float(), discount, next_value)[..., None]
+        if self.alpha:
+            values = self.values(target, batch.now)
+            best = self._allowed(values, batch.now).amax(3)
+            y = losses.advantage_target(y, best, self._taken(values, batch.now), self.alpha)
+        return y
 
-        A module's return stops before the first action that it would not have chosen itself (Watkins, 1989).
-        """
+    def _next_value(self, online: Weights, target: Weights, at: Situation) -> Tensor:
+        values = self.values(target, at)
+        selector = self._allowed(self.values(online, at) if self.double else values, at)
+        value = losses.greedy_value(by_branch(values, self.sample.network.branches), selector)
+        if self.shared_control:
+            share = self.shared_control * (1 - self.alpha)  # advantage learning has stretched the difference
+            value = losses.shared_value(value, self._taken(values, at), share * at.acted[:, None])
+        return value.mean(2)
 
-        def outcome(rows: Tensor, field: int) -> Tensor:
-            return t["outcomes"][rows, field, slice(*self.columns)].T
-
-        reward, discount = outcome(rows, REWARD), outcome(rows, DISCOUNT)
-        ahead = t["links"][rows, NEXT].clamp(min=0)
-        last, going = ahead[None], torch.ones_like(reward, dtype=torch.bool)
-        for _ in range(self.n_step - 1):
-            after = t["links"][ahead, NEXT]
-            going = going & (after != NONE) & (outcome(ahead, GREEDY) > 0)
-            reward = torch.where(going, reward + discount * outcome(ahead, REWARD), reward)
-            discount = torch.where(going, discount * outcome(ahead, DISCOUNT), discount)
-            ahead = after.clamp(min=0)
-            last = torch.where(going, ahead, last)
-        return reward, discount, last
-
-    def _bootstraps(self, t: dict[str, Tensor], online: Weights, target: Weights, last: Tensor) -> Tensor:
-        if len(last) == 1:
-            return self._bootstrap(t, online, target, last[0])
-
-        def alone(online: Weights, target: Weights, rows: Tensor, module: Tensor) -> Tensor:
-            stacks = ({name: weight[None] for name, weight in side.items()} for side in (online, target))
-            return self._bootstrap(t, next(stacks), next(stacks), rows, module[None])[0]
-
-        return torch.vmap(alone)(online, target, last, torch.arange(len(last), device=last.device))
-
-    def _bootstrap(
-        self, t: dict[str, Tensor], online: Weights, target: Weights, rows: Tensor, modules: Tensor | None = None
-    ) -> Tensor:
-        """The target's value of the best allowed action: best to the online network, if `double`."""
-        values = self._values(t, target, rows, modules)
-        judged = self._values(t, online, rows, modules) if self.double else values
-        if f"obs.{MASK}" in t:
-            judged = torch.where(t[f"obs.{MASK}"][rows], judged, FORBIDDEN)
-        best = values.gather(2, judged.argmax(2, keepdim=True))[..., 0]
-        if not self.shared_control:
-            return best
-        # That share of the value is of the action that the layer really took (Russell and Zimdars, 2003).
-        taken = (values * (t["links"][rows, ACTION, None] == torch.arange(values.shape[2], device=rows.device))).sum(2)
-        share = self.shared_control * (1 - self.gap)  # advantage learning has stretched `taken - best`
-        return best + share * (t["links"][rows, NEXT] != NONE) * (taken - best)
-
-    def _values(self, t: dict[str, Tensor], weights: Weights, rows: Tensor, modules: Tensor | None = None) -> Tensor:
-        """Values `[modules, batch, actions]`, with the memory that the modules had at `rows`."""
-        trail = self._trail(t, rows)
-        state = {key[6:]: t[key][trail[0]] for key in t if key.startswith("state.")}
-        if "hidden" in state and modules is not None:
-            state["hidden"] = state["hidden"][:, modules]
-        if len(trail) > 1 and not state:  # a frame history is not stored, but gathered again
-            past, trail = torch.stack(trail[:-1], 1), trail[-1:]
-            state = {f"past.{name}": t[f"obs.{name}"][past] for name, _ in self.network.inputs}
-        for at in trail:
-            obs = {key[4:]: t[key][at] for key in t if key.startswith("obs.")}
-            values, state = self.network(weights, obs, state, t["links"][at, PREVIOUS] == at)
+    def values(self, weights: Weights, at: Situation, learning: bool = False) -> Tensor:
+        """`[modules, batch, actions]`, with the memory that the modules had there."""
+        memory = at.memory
+        for obs, first in zip(at.obs, at.first, strict=True):
+            values, memory = self.sample.network(weights, obs, memory, first, learning)
         return values
 
-    def _trail(self, t: dict[str, Tensor], rows: Tensor) -> list[Tensor]:
-        """The rows that lead up to `rows`, as far back as the network must be run."""
-        stored = any(key.startswith("state.") for key in t)
-        trail = [rows]
-        for _ in range(1, self.unroll if self.network.settings.recurrent else 1 if stored else self.network.frames):
-            trail.insert(0, t["links"][trail[0], PREVIOUS])
-        return trail
+    def _allowed(self, values: Tensor, at: Situation) -> Tensor:
+        """`[modules, batch, branches, actions]`, with the masked actions made worst."""
+        mask = at.obs[-1].get(MASK)
+        return by_branch(values if mask is None else torch.where(mask, values, FORBIDDEN), self.sample.network.branches)
 
-    def _is_whole(self, t: dict[str, Tensor], rows: Tensor) -> Tensor:
-        """False for a row with no next observation, and for one whose past the replay has written over."""
-        whole = t["links"][rows, NEXT] != NONE
-        for earlier, later in pairwise(self._trail(t, rows)):
-            whole = whole & ((earlier == later) | (t["links"][earlier, NEXT] == later))
-        return whole
+    def _taken(self, values: Tensor, at: Situation) -> Tensor:
+        """Q(s, a), `[modules, batch, branches]`."""
+        return (values[:, :, None] * (at.action[..., None] == torch.arange(values.shape[2], device=values.device))).sum(
+            3
+        )

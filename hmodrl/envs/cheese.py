@@ -10,6 +10,7 @@ from gymnasium import spaces
 from hmodrl.envs.grid import MAPS, MapSource, read_grid
 from hmodrl.errors import UserError
 
+MAX_PICTURE = 1024
 MOUSE, CHEESE, PLACE, CENTRE = (37, 99, 235), (245, 184, 0), (226, 214, 178), (205, 214, 224)
 
 
@@ -49,6 +50,8 @@ class CheeseMaze(gymnasium.Env):
         seen: dict[str, spaces.Space] = {"cell": spaces.Discrete(len(self.successors))}
         if show_cheese:
             seen["cheese"] = spaces.Discrete(len(self.successors))
+        if pixels * max(self.grid.shape) > MAX_PICTURE:
+            raise UserError(f"pixels={pixels} makes a picture of over {MAX_PICTURE} pixels a side, which is the limit.")
         if pixels:
             seen = {"image": spaces.Box(0, 255, (*np.multiply(self.grid.shape, pixels), 3), np.uint8)}
         self.observation_space: Any = spaces.Dict(seen | {"ate": spaces.Discrete(2)})

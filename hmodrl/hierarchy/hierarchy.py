@@ -40,7 +40,7 @@ class Hierarchy:
     def _reached(self, obs: Observation, state: State, first: Array) -> dict[str, Array]:
         """For each layer, whether the objective in control there or lower down has just been reached."""
         found: dict[str, Array] = {}
-        if any(layer.decide.on_reach or getattr(layer.arbiter, "needs_reached", False) for layer in self.layers):
+        if any(layer.decide.on_reach or layer.arbiter.needs_reached for layer in self.layers):
             below = False
             for layer in reversed(self.layers):
                 below = found[layer.name] = layer.reached(obs, state and state[layer.name], first) | below
@@ -50,7 +50,7 @@ class Hierarchy:
         """A copy of all that training changes."""
         return {
             layer.name: {
-                "gate": _copy(getattr(layer.gate, "weights", {})),
+                "gate": _copy(layer.gate.weights),
                 "modules": {m.name: {"weights": _copy(m.weights), "spread": m.spread} for m in layer.members},
             }
             for layer in self.layers
@@ -59,12 +59,12 @@ class Hierarchy:
     def set_state(self, state: dict) -> None:
         for layer in self.layers:
             saved = state[layer.name]
-            fill(getattr(layer.gate, "weights", {}), saved["gate"], f"The saved gate of {layer.name}")
+            fill(layer.gate.weights, saved["gate"], f"The saved gate of {layer.name}")
             for member in layer.members:
                 fill(member.weights, saved["modules"][member.name]["weights"], f"The saved module {member.name}")
                 member.spread = saved["modules"][member.name]["spread"]
             layer.refresh()
 
 
-def _copy(weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _copy(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: array.copy() for name, array in weights.items()}

@@ -1,6 +1,6 @@
 """A layer: modules, a gate that sets their thresholds, and an arbiter that picks the output."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from hmodrl.abam.arbiters import Arbiter, Bids
 from hmodrl.abam.gates import Gate
 from hmodrl.arrays import Array, Observation, State, floats, namespace, pick
 from hmodrl.errors import UserError, choices
-from hmodrl.hierarchy.module import Module
+from hmodrl.hierarchy.branches import shortlist
+from hmodrl.networks.module import Module
 from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.objectives import Objective
 from hmodrl.spaces import MASK, Spaces
@@ -24,16 +25,22 @@ class Member:
     """A module with its objective and its place in a layer."""
 
     name: str
-    module: Module | DqnModule
+    module: Module
     objective: Objective
     spaces: Spaces  # what it reads, and its actions
     settings: settings.Module  # with every default filled in
     spread: float = 1.0  # the usual gap between its best and worst action values
-    gap: float = 0.0  # `trainer.gap` as it last learned, which stretches its other actions' shortfall
+    gap: float = 0.0  # the α of advantage learning that it was trained with
 
     @property
-    def weights(self) -> dict[str, np.ndarray]:
-        return getattr(self.module, "weights", {})
+    def weights(self) -> Mapping[str, np.ndarray]:
+        return self.module.weights
+
+    @property
+    def dying(self) -> float:
+        """Its reward for a termination before its objective is reached: that of all the steps to come."""
+        gamma = self.settings.gamma or 0.0
+        return self.settings.ends_with_episode * self.objective.step_reward * gamma / (1 - min(gamma, 0.999))
 
     @property
     def rank(self) -> tuple[float, str]:
@@ -49,7 +56,7 @@ class Trace(NamedTuple):
     accumulators: Array | None  # [envs, modules], if the arbiter has them
     fired: Array | None  # [envs, modules]
     winner: Array  # [envs]
-    output: Array  # [envs]
+    output: Array  # [envs], or [envs, branches]
     decided: Array | None  # [envs]: false where an earlier output was held; None if the layer never holds one
 
 
@@ -105,7 +112,7 @@ class Layer:
         self._own = np.array([settings.level(threshold or 0.0) for threshold in own], np.float32)
         self._has_own = np.array([x is not None for x in own]) if own.count(None) < len(own) else None
         self._order = np.argsort([index for bank in self.banks for index in bank.indices])
-        self._holds = self.decide.every > 1
+        self._holds, self._branches = self.decide.every > 1, self.spaces.branches
 
     def values(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         """Every module's action values, `[envs, modules, actions]`, and the modules' next state."""
@@ -122,7 +129,7 @@ class Layer:
     def reached(self, obs: Observation, state: State, first: Array) -> Array:
         """Whether `obs` shows the objective of the module in control as reached, `[envs]`."""
         never = first & ~first
-        tests = [getattr(member.objective, "reached", None) for member in self.members]
+        tests = [member.objective.reached for member in self.members]
         if state is None or not any(tests):
             return never
         each = namespace(first).stack([test(obs) if test else never for test in tests], 1)
@@ -138,7 +145,11 @@ class Layer:
             thresholds = xp.where(xp.asarray(self._has_own), xp.asarray(self._own), thresholds)
         mask = None if self.spaces.outputs else obs.get(MASK)
         bids = Bids(values, xp.asarray(self._weights), xp.asarray(self._spreads), thresholds, mask, reached)
+        if self._branches:
+            candidates, bids = shortlist(bids, self._branches)
         (output, winner, accumulators, fired), arbiter = self.arbiter(bids, state and state["arbiter"], first)
+        if self._branches:
+            output = pick(candidates, output)
         if explore is not None:
             output = explore(output, mask, first)
 
@@ -165,7 +176,11 @@ class _Single:
 
     def __call__(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         member: Any = self.member
-        answer = member.module({name: obs[name] for name in member.spaces.parts}, state, first)
+        answer = member.module(
+            {name: floats(obs[name]) if part.wide else obs[name] for name, part in member.spaces.parts.items()},
+            state,
+            first,
+        )
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise UserError(f"The module {member.name} must return a pair: its action values and its state.")
         values, state = answer

@@ -11,13 +11,13 @@ import numpy as np
 
 from hmodrl.arrays import Observation
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.evaluate import own_randomness
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.rollout import Rollout, Step
-from hmodrl.hierarchy.why import Names, Why, explain, names_of
+from hmodrl.hierarchy.why import Names, Why, explain, label, names_of
 from hmodrl.vector.batch import Envs
-from hmodrl.vector.make import Task
+from hmodrl.vector.generators import own_randomness
+from hmodrl.vector.task import Task
 
 MAX_PART_SIZE = 64  # larger parts of the observation, such as images, are not kept
 
@@ -54,6 +54,7 @@ class Recording(Turns):
     obs: Observation  # what the agent acted on
     action: np.ndarray  # as the environment takes it
     reward: np.ndarray  # [rows, components]
+    reward_names: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"Recording({self.episode[-1] + 1} episodes, {len(self.step)} steps, layers {list(self.names)})"
@@ -70,6 +71,7 @@ class Recording(Turns):
     def arrays(self) -> dict[str, np.ndarray]:
         """Everything by name, as `numpy.savez` takes it."""
         found = {"episode": self.episode, "step": self.step, "action": self.action, "reward": self.reward}
+        found |= {"reward_names": np.array(self.reward_names)} if self.reward_names else {}
         found |= {f"obs.{name}": part for name, part in self.obs.items()}
         for layer, trace in self.traces.items():
             fields = self.names[layer]._asdict() | trace._asdict()
@@ -78,14 +80,16 @@ class Recording(Turns):
 
     def columns(self) -> dict[str, np.ndarray]:
         """Everything as columns `[rows]`, as `pandas.DataFrame` takes them."""
-        found = {"episode": self.episode, "step": self.step, "action": self.action}
-        for name, part in {"reward": self.reward, **{f"obs.{k}": x for k, x in self.obs.items()}}.items():
+        found = {"episode": self.episode, "step": self.step}
+        parts = {"action": self.action, "reward": self.reward} | {f"obs.{k}": x for k, x in self.obs.items()}
+        for name, part in parts.items():
             flat = part.reshape(len(part), -1).T
-            found |= {name if len(flat) == 1 else f"{name}.{i}": column for i, column in enumerate(flat)}
+            keys = self.reward_names if name == "reward" and self.reward_names else range(len(flat))
+            found |= {name if keys == range(1) else f"{name}.{k}": x for k, x in zip(keys, flat, strict=True)}
         for layer, trace in self.traces.items():
             modules, outputs = self.names[layer]
             found[f"{layer}/winner"] = np.array(modules)[trace.winner]
-            found[f"{layer}/output"] = np.array(outputs)[trace.output]
+            found[f"{layer}/output"] = np.array([label(outputs, output) for output in trace.output])
             if trace.decided is not None:
                 found[f"{layer}/decided"] = trace.decided
             each = {"accumulator": trace.accumulators, "threshold": trace.thresholds, "fired": trace.fired}
@@ -103,11 +107,17 @@ class Tally:
 
     def __init__(self, hierarchy: Hierarchy, task: Task) -> None:
         self.names = names_of(hierarchy, task.action_names)
+        self.clear()
+
+    def clear(self) -> None:
         self._winners: dict[str, list[np.ndarray]] = {layer: [] for layer in self.names}
         self._ended: list[np.ndarray] = []
+        self._idle: list[np.ndarray] = []
 
     def __call__(self, step: Step) -> None:
-        self._ended.append(step.transition.ended)
+        ended, idle = step.transition.ended, step.transition.idle
+        self._ended.append(ended)
+        self._idle.append(np.zeros_like(ended) if idle is None else idle)
         for layer, winners in self._winners.items():
             winners.append(step.traces[layer].winner)
 
@@ -120,6 +130,7 @@ class Tally:
         """Where the steps of the first `episodes` lie in the flattened `[steps, envs]`, and the episode of each."""
         ended = np.array(self._ended)
         numbers = ((ended.cumsum(0) - ended) * ended.shape[1] + np.arange(ended.shape[1])).ravel()
+        numbers[np.ravel(self._idle)] = episodes
         rows = np.argsort(numbers, kind="stable")[: np.count_nonzero(numbers < episodes)]
         return rows, numbers[rows]
 
@@ -129,8 +140,11 @@ class Recorder(Tally):
 
     def __init__(self, hierarchy: Hierarchy, task: Task) -> None:
         super().__init__(hierarchy, task)
-        self._first_action = task.spaces.first_action
+        self._spaces = task.spaces
         self._parts = [name for name, part in task.spaces.parts.items() if part.size <= MAX_PART_SIZE]
+
+    def clear(self) -> None:
+        super().clear()
         self._steps: list[tuple] = []
 
     def __call__(self, step: Step) -> None:
@@ -148,8 +162,10 @@ class Recorder(Tally):
             **vars(self.turns(episodes)),
             traces={k: Trace(*map(joined, zip(*(step[k] for step in traces), strict=True))) for k in self.names},
             obs=dict(zip(self._parts, map(joined, zip(*parts, strict=True)), strict=True)),
-            action=joined(action) + self._first_action,
+            action=joined(action)
+            + (dimensions.starts if (dimensions := self._spaces.dimensions) else self._spaces.first_action),
             reward=joined(reward),
+            reward_names=self._spaces.reward_names,
         )
 
 
@@ -181,6 +197,8 @@ class Player:
     def __iter__(self) -> Iterator[Moment]:
         with own_randomness(self.seed), _off_screen(), self._open() as envs:
             rollout = Rollout(self.hierarchy, envs)
+            for other in range(1, len(envs)):  # of a vector environment
+                envs.retire(other)
             while True:
                 frame, step = self._draw(envs), next(rollout)
                 self.recorder(step)
@@ -190,10 +208,10 @@ class Player:
 
     def _open(self) -> Envs:
         try:
-            return Envs(self.task, 1, self.seed, self.cap, render=self.drawing)
+            return Envs(self.task, self.task.copies or 1, self.seed, self.cap, render=self.drawing)
         except Exception:  # it takes no render_mode. Any other fault comes again below
             self.drawing = False
-        return Envs(self.task, 1, self.seed, self.cap)
+        return Envs(self.task, self.task.copies or 1, self.seed, self.cap)
 
     def _draw(self, envs: Envs) -> np.ndarray | None:
         try:

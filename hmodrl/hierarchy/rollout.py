@@ -38,11 +38,13 @@ class Rollout:
 
     def __next__(self) -> Step:
         envs, state = self.envs, self.state
+        if envs.cut:
+            self._returns[:] = 0
         action, self.state, traces = self.hierarchy.step(envs.obs, state, envs.first, self.explore)
         transition = envs.step(action)
         self._returns += transition.reward
         episodes = []
-        for env in envs.restarted:
+        for env in envs.ended:
             episodes.append(Episode(env, self._returns[env].copy()))
             self._returns[env] = 0
         return Step(transition, traces, state, self.state, episodes)
@@ -51,7 +53,6 @@ class Rollout:
         return {"envs": self.envs.get_state(), "state": self.state, "returns": self._returns}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """An environment that cannot repeat its episode starts a new one, and is then in `envs.restarted`."""
+        """An environment that cannot repeat its episode starts a new one."""
         self.envs.set_state(state["envs"])
         self.state, self._returns = state["state"], state["returns"].copy()
-        self._returns[self.envs.restarted] = 0

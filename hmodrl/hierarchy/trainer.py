@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from hmodrl import settings
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
-from hmodrl.vector.make import Task
+from hmodrl.vector.task import Task
 
 
 @dataclass(frozen=True)
@@ -20,26 +20,47 @@ class Job:
     task: Task
     own_task: bool  # the layer's outputs are this task's actions
     settings: settings.Trainer
-    steps: int  # the budget of environment steps
+    steps: int  # the budget of environment steps, with those that it has taken before
     seed: tuple[int, ...]
     device: str
     folder: Path  # the run's, for anything more that the trainer writes
+    start: int = 0  # the steps that it had taken when this budget was set, by an earlier call of `learn`
+
+    @property
+    def envs(self) -> int:
+        """How many environments to train in."""
+        return self.task.copies or min(self.settings.num_envs, self.steps)
 
 
 class Trainer(Protocol):
-    """A trainer's class is made with `job` and the stage's `args`. It may also have:
-
-    - `needs_members = False`, if it runs even when every module of its layer is frozen.
-    - `keeps_best = False`, if the run must not go back to the best weights by evaluation.
-    - a static `check_stage(layer, task, args)`, which raises UserError before any stage has started.
-    - `publish()`, which brings the hierarchy's weights up to date before they are read.
-    """
+    """A trainer's class is made with `job` and the stage's `args`. What has a default here is optional."""
 
     steps: int
     updates: int
+    done: Any  # true once it has finished: an attribute or a property
 
-    @property
-    def done(self) -> bool: ...
+    needs_members: bool = True
+    """False if it runs even when every module of its layer is frozen."""
+
+    keeps_best: bool = True
+    """False if the run must not go back to the best parameters by evaluation."""
+
+    reads_settings: bool = True
+    """False if it has no use for `job.settings`, so that a `trainer` key typed for it alone is refused."""
+
+    @staticmethod
+    def check_stage(layer: Layer, task: Task, args: dict[str, Any]) -> None:
+        """Raises UserError, before any stage has started, if the stage does not suit the layer or the task."""
+        return
+
+    @staticmethod
+    def check(job: Job) -> None:
+        """The same for what needs the whole job, such as the room for a replay buffer."""
+        return
+
+    def publish(self) -> None:
+        """Brings the hierarchy's parameters up to date before they are read."""
+        return
 
     def step(self) -> None:
         """Do a little more. The run logs, evaluates and saves only between calls."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,30 @@ class Names(NamedTuple):
     outputs: list[str]
 
 
+def columns_of(outputs: list[str], output: np.ndarray) -> list[int]:
+    """Where one step's output lies among `outputs`: in one place, or in one for each branch of the action."""
+    if not np.ndim(output):
+        return [int(output)]
+    branches = [name.partition("=")[0] for name in outputs]
+    return [branches.index(f"a{index}") + choice for index, choice in enumerate(output.tolist())]
+
+
+def label(outputs: list[str], output: np.ndarray) -> str:
+    return " ".join(outputs[column] for column in columns_of(outputs, output))
+
+
 def names_of(hierarchy: Hierarchy, action_names: Sequence[str] = ()) -> dict[str, Names]:
     """By layer, from the top down. Without `action_names`, an action goes by its number."""
     found = {}
     for layer in hierarchy.layers:
         spaces = layer.spaces
-        numbers = range(spaces.first_action, spaces.first_action + spaces.actions)
-        actions = action_names if len(action_names) == spaces.actions else numbers
+        numbers: Any = range(spaces.first_action, spaces.first_action + spaces.actions)
+        if spaces.branches and spaces.dimensions:
+            dimensions = enumerate(zip(spaces.dimensions.starts, spaces.branches, strict=True))
+            numbers = [f"a{index}={start + k}" for index, (start, size) in dimensions for k in range(size)]
+        elif spaces.dimensions:
+            numbers = spaces.to_env(np.arange(spaces.actions)).tolist()
+        actions = action_names if len(action_names) == spaces.actions and not spaces.branches else numbers
         found[layer.name] = Names(layer.names, [str(name) for name in spaces.outputs or actions])
     return found
 
@@ -69,7 +86,7 @@ def explain(names: dict[str, Names], traces: dict[str, Trace], row: int, step: i
     why, above = Why(), None
     for layer, (modules, outputs) in names.items():
         now, decided = _at(traces[layer], row), traces[layer].decided
-        winner, output = modules[now.winner], outputs[now.output]
+        winner, output = modules[now.winner], label(outputs, now.output)
         if decided is None or decided[row]:
             text = _decision(now, modules, outputs, above)
         elif step is None:
@@ -133,6 +150,9 @@ def _control(now: Trace, modules: list[str]) -> str:
 
 def _choice(now: Trace, modules: list[str], outputs: list[str]) -> str:
     values = now.values[now.winner]
+    if np.ndim(now.output):
+        value = values[columns_of(outputs, now.output)].mean()
+        return f"The output is {label(outputs, now.output)}, which it values at {value:.3g}."
     chosen, best = outputs[now.output], values.argmax()
     if values[now.output] == values[best]:
         return f"It chooses {chosen}, which it values most ({values[best]:.3g})."

@@ -23,6 +23,7 @@ from hmodrl.hierarchy.why import names_of
 from hmodrl.spaces import Part, Spaces
 
 TRIAL_ENVS, TRIAL_STEPS = 7, 30
+MAX_OFFSET = 1e4  # in units of an input's scale
 AGREEMENT = 0.97  # two runtimes round differently, and may break a near tie differently
 
 
@@ -48,7 +49,7 @@ class Graph(torch.nn.Module):
         obs, first = {name: next(given) for name in self.spaces.parts}, next(given)
         state = pytree.tree_map(lambda leaf: leaf if leaf is None else next(given), self.example)
         action, state, traces = self.hierarchy.step(obs, state, first)
-        found = {"action": action + self.spaces.first_action} | _named(state, "next_state")
+        found = {"action": self.spaces.to_env(action)} | _named(state, "next_state")
         for layer, trace in traces.items():
             shown = {"winner": trace.winner, "values": trace.values, "accumulators": trace.accumulators}
             found |= _named(shown | {"thresholds": trace.thresholds}, f"trace.{layer}")
@@ -65,6 +66,7 @@ def _named(tree: State, prefix: str) -> dict[str, Any]:
 
 def to_onnx(hierarchy: Hierarchy, spaces: Spaces) -> bytes:
     """A model that has been seen to act as the hierarchy does."""
+    spaces = _narrowed(spaces, hierarchy)
     graph = Graph(hierarchy, spaces)
     obs = pytree.tree_map(torch.tensor, _random_observation(spaces, np.random.default_rng(0)))
     first = torch.ones(TRIAL_ENVS, dtype=torch.bool)
@@ -101,6 +103,16 @@ def to_onnx(hierarchy: Hierarchy, spaces: Spaces) -> bytes:
     return encoded
 
 
+def _narrowed(spaces: Spaces, hierarchy: Hierarchy) -> Spaces:
+    """Numbers go in as float32, unless their offset is so large that it would round away what a module reads."""
+    weights = [member.weights for layer in hierarchy.layers for member in layer.members]
+    parts = {}
+    for name, part in spaces.parts.items():
+        offsets = [abs(w[f"mean.{name}"] * w[f"gain.{name}"]).max() for w in weights if f"gain.{name}" in w]
+        parts[name] = part.model_copy(update={"wide": part.wide and max(offsets, default=0) > MAX_OFFSET})
+    return spaces.model_copy(update={"parts": parts})
+
+
 def _where(condition: Any, new: Any, old: Any) -> Any:
     """onnxruntime has no Where for booleans, which a history of flags needs."""
     if getattr(new, "dtype", None) == ir.DataType.BOOL:
@@ -128,7 +140,7 @@ def _culprit(hierarchy: Hierarchy, error: Exception) -> str:
             named = ", ".join(member.name for member in members)
             parts[id(bank.call)] = f"the module {named} ({members[0].settings.kind}) of the layer {layer.name}"
         for member in layer.members:
-            for part in (member.objective, getattr(member.objective, "reached", member.objective)):
+            for part in (member.objective, member.objective.reached or member.objective):
                 parts[id(part)] = f"the objective of the module {member.name} of the layer {layer.name}"
     running = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
     suspects = [error.part] if isinstance(error, _NotATensor) else running
@@ -148,7 +160,7 @@ def _require_agreement(model: bytes, graph: Graph) -> None:
         names = [f"trace.{layer.name}.values" for layer in graph.hierarchy.layers]
         action, *values = session.run(["action", *names], graph.inputs(obs, state or zeros, first))
         expected, state, traces = graph.hierarchy.step(obs, state, first)
-        agreed.append(action == expected + graph.spaces.first_action)
+        agreed.append(action == graph.spaces.to_env(expected))
         for layer, found in zip(graph.hierarchy.layers, values, strict=True):
             wanted = traces[layer.name].values
             for index in np.flatnonzero(abs(found - wanted).max((0, 2)) > 0.01 * abs(wanted).max((0, 2)) + 1e-5):

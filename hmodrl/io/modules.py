@@ -1,19 +1,23 @@
 """A module's folder: module.json says what it is, and weights.safetensors holds what it learned."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from hmodrl import settings
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.layer import Member
+from hmodrl.io import migrate
+from hmodrl.io.objects import decoded, encoded
 from hmodrl.io.trust import require_trust
 from hmodrl.spaces import Spaces
-from hmodrl.storage import fill, inside, read_arrays, read_json, write_arrays, write_json
+from hmodrl.storage import FORMAT, fill, inside, read_arrays, read_json, write_arrays, write_json
 
 DESCRIPTION, WEIGHTS = "module.json", "weights.safetensors"
-IDENTITY = {"kind", "args", "objective", "gamma", "ends_with_episode", "inputs", "network", "priority"}
+IDENTITY = {"kind", "args", "objective", "gamma", "ends_with_episode", "inputs", "network", "encoder", "priority"}
 
 
 class Description(settings.Module):
@@ -23,18 +27,24 @@ class Description(settings.Module):
 
 
 def save_module(member: Member, folder: Path) -> None:
-    write_arrays(folder / WEIGHTS, member.weights)
+    save_weights(member.weights, folder)
     facts = {"spaces": member.spaces.model_dump(mode="json"), "spread": member.spread, "gap": member.gap}
-    write_json(folder / DESCRIPTION, member.settings.model_dump(mode="json", include=IDENTITY) | facts)
+    identity = member.settings.model_dump(include=IDENTITY)
+    write_json(folder / DESCRIPTION, encoded(identity, folder) | facts)
 
 
 def read_description(folder: Path, trust: bool) -> Description:
     if not (folder / DESCRIPTION).is_file():
         raise UserError(f"{folder} is not a saved module: it has no {DESCRIPTION}. Try RUN/modules/<layer>/<name>.")
-    data = read_json(inside(folder, DESCRIPTION))
+    data = decoded(read_json(inside(folder, DESCRIPTION)), folder, trust)
     require_trust(data, folder, trust)
     return settings.parse(Description, data, str(folder / DESCRIPTION))
 
 
-def load_weights(weights: dict, folder: Path) -> None:
-    fill(weights, read_arrays(inside(folder, WEIGHTS))[0], folder / WEIGHTS)
+def save_weights(weights: Mapping[str, np.ndarray], folder: Path) -> None:
+    write_arrays(folder / WEIGHTS, dict(weights), {"format": str(FORMAT)})
+
+
+def load_weights(weights: Any, folder: Path) -> None:
+    saved, metadata = read_arrays(inside(folder, WEIGHTS))
+    fill(weights, saved if "format" in metadata else migrate.weights(saved, weights), folder / WEIGHTS)

@@ -25,7 +25,7 @@ from hmodrl.monitor.canvas import png
 from hmodrl.monitor.flat import flat_settings
 from hmodrl.monitor.maps import draw_maps, value_maps
 from hmodrl.monitor.timeline import draw_timeline
-from hmodrl.vector.make import Task
+from hmodrl.vector.task import Task
 
 EPISODE_STEPS = 300  # short enough for a chart to show a single firing
 MAX_MODULES = 64  # in a layer, the busiest whose accumulators are logged
@@ -66,6 +66,14 @@ class Board:
     def scalars(self, values: dict[str, float], step: int) -> None:
         self._add(step, *(Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()))
 
+    def curves(self, curves: dict[str, list[tuple[int, float]]]) -> None:
+        by_step: dict[int, dict[str, float]] = {}
+        for tag, points in curves.items():
+            for step, value in points:
+                by_step.setdefault(step, {})[tag] = value
+        for step in sorted(by_step):
+            self.scalars(by_step[step], step)
+
     def introduce(self, hierarchy: Hierarchy, config: settings.Config) -> None:
         """The Custom Scalars layout and the hyperparameters, which a run writes once, as it starts."""
         layout = TensorProto(dtype=DT_STRING, string_val=[_layout(hierarchy).SerializeToString()])
@@ -92,7 +100,8 @@ class Board:
     def result(self, summary: dict[str, Any]) -> None:
         score, step = summary["eval"], summary["env_steps"]
         found = {"return": score["return_mean"], "return_std": score["return_std"]}
-        found |= {f"return/{i}": value for i, value in enumerate(score.get("vector_return_mean", ()))}
+        vector = score.get("vector_return_mean", ())
+        found |= {f"return/{k}": x for k, x in zip(score.get("reward_names", range(len(vector))), vector, strict=True)}
         found |= {"env_steps": step, "seconds": summary["train_seconds"]}
         self.scalars({f"result/{name}": value for name, value in found.items()}, step)
         self._hparams(session_end_info=plugin_data_pb2.SessionEndInfo(status=api_pb2.STATUS_SUCCESS))

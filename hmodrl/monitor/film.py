@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw
 
 from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.record import Moment, Player
+from hmodrl.hierarchy.why import label
 from hmodrl.monitor.canvas import write
 from hmodrl.monitor.palette import FAINT, INK, MUTED, PAPER, TRACK, module_colours, tint
 
@@ -58,7 +59,7 @@ class Dashboard:
         (modules, outputs), winner = self.names[layer], trace.winner[0]
         end = write(image, x, y + 19, layer, MUTED, 13, room=150)
         end = write(image, end + 6, y + 19, "→", MUTED, 13)
-        write(image, end + 6, y + 19, outputs[trace.output[0]], INK, 13, bold=True, room=190)
+        write(image, end + 6, y + 19, label(outputs, trace.output[0]), INK, 13, bold=True, room=190)
         draw, start = ImageDraw.Draw(image), winner - winner % MAX_ROWS
         left, span = x + NAME, PANEL - NAME - 8
         for row, index in enumerate(range(len(modules))[start : start + MAX_ROWS]):

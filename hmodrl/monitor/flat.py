@@ -11,7 +11,7 @@ Flat = dict[str, str | float | bool]
 
 def flat_settings(config: settings.Config) -> Flat:
     """Unset keys are left out, and so is what a module only takes over from the run: `gamma` and `network`."""
-    flat = dict(leaves(config.model_dump(mode="json")))
+    flat = dict(leaves(config.model_dump(mode="json", exclude={"env": {"statistics"}}, fallback=_text)))
     for layer_name, layer in config.layers.items():
         for name in layer.modules:
             for key in ("gamma", *(f"network.{option}" for option in settings.Network.model_fields)):
@@ -21,6 +21,10 @@ def flat_settings(config: settings.Config) -> Flat:
         unused = f"layers.{layer_name}.each."  # expanding has handed these to the modules
         flat = {key: value for key, value in flat.items() if not key.startswith(unused)}
     return flat
+
+
+def _text(thing: Any) -> Any:
+    return thing.tolist() if hasattr(thing, "tolist") else str(thing)
 
 
 def leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:

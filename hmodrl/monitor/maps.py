@@ -12,7 +12,7 @@ from hmodrl.hierarchy.record import Recording
 from hmodrl.monitor.canvas import write
 from hmodrl.monitor.palette import MUTED, PAPER, module_colours, tint
 from hmodrl.monitor.timeline import MAX_MODULES
-from hmodrl.vector.make import Task, make_env
+from hmodrl.vector.task import Task
 
 SIDE = 168  # pixels
 SAMPLES = 42  # along each axis of a continuous plane
@@ -77,7 +77,7 @@ def _plane(task: Task, recording: Recording) -> tuple[str, np.ndarray, np.ndarra
 
 def _floor(task: Task) -> np.ndarray | None:
     """From one of our maps, or from a Gymnasium grid world such as FrozenLake or CliffWalking."""
-    with make_env(task.config) as wrapped:
+    with task.open() as wrapped:
         env = wrapped.unwrapped
         if isinstance(grid := getattr(env, "grid", None), Grid):
             return np.array([[char != "#" for char in row] for row in grid.rows])

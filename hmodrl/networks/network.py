@@ -4,11 +4,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from hmodrl import settings
 from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, namespace, relu
 from hmodrl.networks import vision
 from hmodrl.spaces import FEW_CLASSES, Part
+
+if TYPE_CHECKING:
+    from hmodrl.networks.encoder import Encoder
 
 Weights = dict[str, Array]
 Shape = tuple[int, ...]
@@ -23,12 +29,18 @@ class Network:
     settings: settings.Network
     inputs: tuple[tuple[str, Part], ...]
     actions: int
+    branches: tuple[int, ...] = ()  # the sizes of the actions' branches, if they have several
+    encoder: "Encoder | None" = None  # it reads the inputs in the place of our own first layer
 
-    def __call__(self, weights: Weights, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
+    def __call__(
+        self, weights: Weights, obs: Observation, state: State, first: Array, learning: bool = False
+    ) -> tuple[Array, State]:
         """Values `[modules, envs, actions]` in the network's own units, and the next state."""
         frames, memory = self._remember(obs, state, first)
         x = weights["bias0"]
-        for name, part in self.inputs:
+        if self.encoder:
+            x = x + self.encoder(weights, obs, learning) @ weights["input.features"]
+        for name, part in () if self.encoder else self.inputs:
             x = x + self._embed(weights, name, part, frames[name])
         for layer in range(1, len(self.widths)):
             x = relu(x)
@@ -38,10 +50,21 @@ class Network:
             x = x @ weights[f"weight{layer}"] + weights[f"bias{layer}"]
         if self.settings.dueling:  # Wang et al. (2016): Q = V + A − mean A
             advantage = x[..., 1:]
-            x = advantage + (x[..., :1] - advantage.sum(-1, keepdims=True) * (1 / self.actions))
+            x = advantage + (x[..., :1] - self._mean(advantage))
         for name, part in self._shortcuts:
             x = x + self.settings.shortcut * self._look_up(weights[f"shortcut.{name}"], part, frames[name])
         return x, memory
+
+    def _mean(self, advantage: Array) -> Array:
+        """Over the actions, or for each action over those of its branch."""
+        if not self.branches:
+            return advantage.sum(-1, keepdims=True) * (1 / self.actions)
+        return advantage @ namespace(advantage).asarray(self._averaging, device=advantage.device)
+
+    @cached_property
+    def _averaging(self) -> np.ndarray:
+        branch = np.repeat(np.arange(len(self.branches)), self.branches)
+        return ((branch[:, None] == branch) / np.array(self.branches)[branch]).astype(np.float32)
 
     def _remember(self, obs: Observation, state: State, first: Array) -> tuple[Observation, State]:
         """The frames to read, `[envs, frames, …]`, and the memory. An episode's first frame fills the memory.
@@ -67,22 +90,20 @@ class Network:
     def _embed(self, weights: Weights, name: str, part: Part, frames: Array) -> Array:
         """One part's share of the first layer, `[modules, envs, width]`."""
         weight = weights[f"input.{name}"]
-        if convolutions := self._convolutions(part):
+        if convolutions := self.convolutions(part):
             return vision.features(weights, name, part, frames, convolutions) @ weight
         if part.classes > FEW_CLASSES:
             return self._look_up(weight, part, frames)
         x = frames.reshape(-1, self.frames * part.size)
         if part.classes:
             x = (x[..., None] == count_to(part.classes, x) + part.start).reshape(-1, weight.shape[1])
+        if self.normalizes(part):  # before the cast, which could lose a small change in a large number
+            x = (x - weights[f"mean.{name}"]) * weights[f"gain.{name}"]
         x = floats(x)
         if waves := self._waves(part):  # Fourier features: the shortest period is 4, and each next is √2 longer
             xp = namespace(x)
             phases = x[..., None] * (math.pi / 2 * 2 ** (-0.5 * floats(count_to(waves, x))))
             x = xp.concatenate([xp.sin(phases), xp.cos(phases)], 2).reshape(-1, weight.shape[1])
-        if self.centres(part):
-            x = x - weights[f"mean.{name}"]
-        if self.scales(part):
-            x = x * weights[f"gain.{name}"]
         return (x / 255 if part.kind == "image" else x) @ weight
 
     def _look_up(self, weight: Array, part: Part, frames: Array) -> Array:
@@ -113,22 +134,41 @@ class Network:
         """The parts with a table of their own straight to the values. It corrects one state at a time."""
         return [(name, part) for name, part in self.inputs if self.settings.shortcut and part.classes]
 
-    def centres(self, part: Part) -> bool:
+    def normalizes(self, part: Part) -> bool:
         """Without its mean, an image shows what moves. A background that never changes would drown that."""
-        return self.scales(part) or (self.settings.normalize and part.kind == "image")
+        return (
+            self.settings.normalize and not self.encoder and part.kind in ("numbers", "image") and not self._waves(part)
+        )
 
-    def scales(self, part: Part) -> bool:
-        return self.settings.normalize and part.kind == "numbers" and len(part.shape) < 3 and not self._waves(part)
+    def scale_groups(self, part: Part) -> np.ndarray:
+        """The inputs that share a scale, `[groups, inputs in each]`: a channel's, under a convolution."""
+        inputs = np.arange(self.frames * part.size)
+        return vision.channels(part, inputs.reshape(-1, *part.shape)) if self.convolutions(part) else inputs[:, None]
+
+    def rescale_input(self, weights: Weights, module: int, name: str, factors: np.ndarray, shift: np.ndarray) -> None:
+        """Make up for inputs that are now `factors` times smaller, by group, and then lower by `shift`."""
+        if f"kernel0.{name}" in weights:  # it has no bias for each place, which a new mean would need
+            weights[f"kernel0.{name}"][module] *= factors[:, None, None]
+        else:
+            weights[f"input.{name}"][module] *= factors[:, None]
+            weights["bias0"][module] += shift @ weights[f"input.{name}"][module]
+
+    @cached_property
+    def output_parameters(self) -> list[str]:
+        """Those to which the values are proportional."""
+        last = len(self.widths) - 1
+        layer = [f"weight{last}"] if last else [name for name in self.parameters if name.startswith("input.")]
+        return [*layer, f"bias{last}", *(f"shortcut.{name}" for name, _ in self._shortcuts)]
 
     def _waves(self, part: Part) -> int:
         return self.settings.fourier if part.kind == "numbers" and len(part.shape) < 2 else 0
 
-    def _convolutions(self, part: Part) -> vision.Convolutions:
-        return vision.convolutions(part, self.settings.conv) if len(part.shape) > 1 else ()
+    def convolutions(self, part: Part) -> vision.Convolutions:
+        return vision.convolutions(part, self.settings.conv) if len(part.shape) > 1 and not self.encoder else ()
 
     @cached_property
     def sees_images(self) -> bool:
-        return any(self._convolutions(part) for _, part in self.inputs)
+        return any(self.convolutions(part) for _, part in self.inputs)
 
     @cached_property
     def parameters(self) -> dict[str, tuple[Shape, float]]:
@@ -139,12 +179,15 @@ class Network:
         rows, active = {}, 0
         for name, part in self.inputs:
             size = self.frames * part.size * max(2 * self._waves(part), 1)
-            if convolutions := self._convolutions(part):
+            if convolutions := self.convolutions(part):
                 kernels, size = vision.shapes(name, part, self.frames, convolutions)
                 yield from kernels
             rows[name] = size * max(part.classes, 1)
             active += size
-        for name, count in rows.items():
+        if self.encoder:
+            yield from ((name, (x.numel(),), math.inf) for name, x in self.encoder.tensors.items())
+            active = self.encoder.features
+        for name, count in {"features": active}.items() if self.encoder else rows.items():
             yield f"input.{name}", (count, self.widths[0]), active
         for name, _ in self._shortcuts:
             yield f"shortcut.{name}", (rows[name], self.actions), math.inf
@@ -164,11 +207,14 @@ class Network:
         """The shape and first value of what is measured, not learned. Values are in multiples of `unit`."""
         buffers: dict[str, tuple[Shape, float]] = {"unit": ((1, 1), UNMEASURED)}
         for name, part in self.inputs:
-            if self.centres(part):
+            if self.normalizes(part):
                 buffers[f"mean.{name}"] = (1, self.frames * part.size), 0.0
-            if self.scales(part):
                 buffers[f"gain.{name}"] = (1, self.frames * part.size), 1.0
         return buffers
+
+    @cached_property
+    def buffer_dtype(self) -> type:
+        return np.float64 if any(part.wide for _, part in self.inputs) else np.float32
 
     @cached_property
     def size(self) -> int:

@@ -7,16 +7,21 @@ from typing import Any
 import numpy as np
 
 from hmodrl import settings
-from hmodrl.arrays import Array, Observation, State
+from hmodrl.arrays import Array, Observation, State, floats
 from hmodrl.errors import UserError
+from hmodrl.machine import require_memory, require_saved
+from hmodrl.networks.module import Module
 from hmodrl.networks.network import Network, Weights
 from hmodrl.spaces import Spaces
 
 MAX_WEIGHTS = 2**28  # in one stack
 
 
-class DqnModule:
-    def __init__(self, spaces: Spaces, network: settings.Network, rng: np.random.Generator) -> None:
+class DqnModule(Module):
+    trainer = "dqn"
+
+    def __init__(self, spaces: Spaces, network: settings.Network, rng: np.random.Generator, encoder: Any) -> None:
+        """`encoder` is a `torch.nn.Module`, or None."""
         if network.recurrent and (not network.hidden or network.history > 1 or network.remember_when):
             raise UserError("a recurrent network needs a hidden layer, and takes no history or remember_when.")
         if network.remember_when and spaces.part(network.remember_when).size != 1:
@@ -24,33 +29,42 @@ class DqnModule:
         inputs = tuple(item for item in spaces.parts.items() if item[0] != network.remember_when)
         if not inputs:
             raise UserError("the network has no inputs.")
-        self.network = Network(network, inputs, spaces.actions)
+        if encoder is not None:
+            if network.history > 1 or network.remember_when or network.fourier or network.conv:
+                raise UserError("an encoder reads the present observation itself, with no history, fourier or conv.")
+            encoder = importlib.import_module("hmodrl.networks.encoder").Encoder(encoder, dict(inputs))
+        self.network = Network(network, inputs, spaces.actions, spaces.branches, encoder)
         _require_room(self.network.size)
+        require_saved(self.network.size)
         self.weights = {
             name: (2 * rng.random(shape, np.float32) - 1) / np.float32(fan_in**0.5)
             for name, (shape, fan_in) in self.network.parameters.items()
-        } | {name: np.full(shape, value, np.float32) for name, (shape, value) in self.network.buffers.items()}
+        } | {
+            name: np.full(shape, value, self.network.buffer_dtype)
+            for name, (shape, value) in self.network.buffers.items()
+        }
+        for name, tensor in encoder.tensors.items() if encoder else ():
+            self.weights[name][:] = tensor.detach().flatten().numpy()
+
+    def __call__(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
+        """A layer calls its modules a stack at a time, which is faster."""
+        alone = Networks(self.network, {name: weight[None] for name, weight in self.weights.items()})
+        values, state = alone(obs, state, first)
+        return values[:, 0], state
 
 
 def _require_room(weights: int) -> None:
     if weights > MAX_WEIGHTS:
         raise UserError(f"{weights:,} weights are past the limit of {MAX_WEIGHTS:,}. Use a smaller network.")
+    require_memory(8 * weights, f"A network of {weights:,} parameters", "Use a smaller one.")
 
 
-class Stack:
-    """Modules of one shape. Their weights become views of the stack's two flat vectors."""
+class Networks:
+    """Q-networks of one shape, which act in one call. Each of their weights has a leading `[modules]` axis."""
 
-    def __init__(self, modules: list[DqnModule]) -> None:
-        self.network = network = modules[0].network
-        _require_room(network.size * len(modules))
-        self.parameters, self.buffers = (
-            np.concatenate([module.weights[name].ravel() for name in layout for module in modules])
-            for layout in (network.parameters, network.buffers)
-        )
-        self.weights = network.views(self.parameters, self.buffers)
-        for index, module in enumerate(modules):
-            module.weights = {name: weight[index] for name, weight in self.weights.items()}
-        self.on_device: Weights | None = None  # while a GPU trains the stack, it acts there too
+    def __init__(self, network: Network, weights: Weights) -> None:
+        self.network, self.weights = network, weights
+        self.on_device: Weights | None = None  # while a GPU trains them, they act there too
         if network.sees_images:
             importlib.import_module("torch")  # before the run limits its threads
 
@@ -64,7 +78,7 @@ class Stack:
 
     def _values(self, weights: Weights, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         values, state = self.network(weights, obs, state, first)
-        return (values * weights["unit"]).swapaxes(0, 1), state
+        return (values * floats(weights["unit"])).swapaxes(0, 1), state
 
     @cached_property
     def tensors(self) -> Weights:
@@ -82,3 +96,20 @@ class Stack:
 
         values, state = self(moved(obs), moved(state), torch.as_tensor(first, device=device))
         return values.numpy(force=True), {name: array.numpy(force=True) for name, array in state.items()}
+
+
+class Stack(Networks):
+    """Modules of one shape. Their weights become views of the stack's two flat vectors."""
+
+    def __init__(self, modules: list[DqnModule]) -> None:
+        network = modules[0].network
+        _require_room(network.size * len(modules))
+        self.parameters, self.buffers = (
+            np.concatenate([module.weights[name].ravel() for name in layout for module in modules])
+            for layout in (network.parameters, network.buffers)
+        )
+        super().__init__(network, network.views(self.parameters, self.buffers))
+        for index, module in enumerate(modules):
+            module.weights = {name: weight[index] for name, weight in self.weights.items()}
+        if network.encoder:
+            network.encoder.share(modules[0].weights)

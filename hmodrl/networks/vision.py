@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from hmodrl.arrays import Array, namespace
 from hmodrl.errors import UserError
 from hmodrl.spaces import Part
@@ -43,21 +45,34 @@ def shapes(name: str, part: Part, frames: int, layers: Convolutions) -> tuple[li
 
 
 def features(weights: dict[str, Array], name: str, part: Part, frames: Array, layers: Convolutions) -> Array:
-    """Tensors only: frames `[envs, frames, *shape]` → `[modules, envs, features]`."""
-    conv2d, x = namespace(frames).nn.functional.conv2d, _planes(part, frames)
+    """Tensors only: frames `[envs, frames, *shape]` → `[modules, envs, features]`.
+
+    The modules share one input, less the first one's mean. What differs for the others goes into their first layer.
+    """
+    conv2d, modules = namespace(frames).nn.functional.conv2d, len(weights[f"kernel0.{name}"])
+    normalized = f"mean.{name}" in weights
+    if normalized:
+        means, gains = (weights[f"{key}.{name}"].reshape(modules, *frames.shape[1:]) for key in ("mean", "gain"))
+        frames = frames - means[0]
+    x = _planes(part, frames)
     for layer, (_, _, stride) in enumerate(layers):
         kernel, offset = weights[f"kernel{layer}.{name}"], weights[f"offset{layer}.{name}"]
-        modules, kernel = len(kernel), kernel.flatten(0, 1)
-        x = conv2d(x, kernel, offset.flatten(), stride, groups=modules if layer else 1)
-        if not layer and f"mean.{name}" in weights:  # taken off afterwards, so that the modules share one input
-            means = _planes(part, weights[f"mean.{name}"].reshape(modules, *frames.shape[1:]))
-            x = x - conv2d(means.flatten(0, 1)[None], kernel, None, stride, groups=modules)
+        if not layer:
+            kernel = kernel * (_planes(part, gains)[:, None, :, :1, :1] if normalized else 1) / part.full_scale
+        x = conv2d(x, kernel := kernel.flatten(0, 1), offset.flatten(), stride, groups=modules if layer else 1)
+        if not layer and normalized and modules > 1:
+            x = x - conv2d(_planes(part, means - means[0]).flatten(0, 1)[None], kernel, None, stride, groups=modules)
         x = x.relu()
     return x.unflatten(1, (modules, -1)).permute(1, 0, 3, 4, 2).flatten(2)
 
 
 def _planes(part: Part, frames: Array) -> Array:
-    """`[n, frames, *shape]` → `[n, channels, height, width]`, with pixels from 0 to 1."""
+    """`[n, frames, *shape]` → `[n, channels, height, width]`"""
     axis = plane(part) + 2
-    x = frames.movedim((axis, axis + 1), (1, 2)).flatten(3).permute(0, 3, 1, 2).float()
-    return x / 255 if part.kind == "image" else x
+    return frames.movedim((axis, axis + 1), (1, 2)).flatten(3).permute(0, 3, 1, 2).float()
+
+
+def channels(part: Part, frames: np.ndarray) -> np.ndarray:
+    """`[frames, *shape]` → `[channels, height × width]`"""
+    axis = plane(part) + 1
+    return np.moveaxis(frames, (axis, axis + 1), (-2, -1)).reshape(-1, math.prod(frames.shape[axis:][:2]))

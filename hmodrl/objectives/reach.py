@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat
 
 from hmodrl.arrays import Array, Observation, namespace
 from hmodrl.errors import UserError
-from hmodrl.objectives import Transition
+from hmodrl.objectives import Objective, Transition
 from hmodrl.spaces import Spaces
 
 Values = dict[str, float | list[float]]
@@ -27,7 +27,7 @@ class Match:
                 fits = bool(np.isin(value, range(part.start, part.start + part.classes)).all())
             if not fits:
                 raise UserError(f"{name} is {part}, so it cannot be {value}.")
-            self.values[name] = np.array(value, np.float32).reshape(part.shape)
+            self.values[name] = np.array(value, np.float64 if part.wide else np.float32).reshape(part.shape)
 
     def __call__(self, obs: Observation) -> Array:
         return functools.reduce(operator.and_, [self._near(obs[name], v) for name, v in self.values.items()])
@@ -38,7 +38,9 @@ class Match:
         return near.reshape(-1, value.size).all(1) if value.ndim else near
 
 
-class ReachObjective:
+class ReachObjective(Objective):
+    reached: Match
+
     def __init__(
         self,
         spaces: Spaces,

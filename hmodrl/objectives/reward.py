@@ -1,39 +1,47 @@
 """The environment's own reward: one component, a weighting, or the sum."""
 
+from functools import cached_property
+
 import numpy as np
 from pydantic import NonNegativeInt
 
 from hmodrl.errors import UserError
-from hmodrl.objectives import Transition
+from hmodrl.objectives import Objective, Transition
 from hmodrl.spaces import Spaces
 
+Weighting = list[float] | dict[str, float]  # one for each component, or by name. Those not named get 0
 
-class RewardObjective:
+
+class RewardObjective(Objective):
     def __init__(
         self,
         spaces: Spaces,
-        component: NonNegativeInt | None = None,
-        weights: list[float] | None = None,
+        component: NonNegativeInt | str | None = None,
+        weights: Weighting | None = None,
         scale: float = 1.0,
         until_reward: bool = False,
     ) -> None:
-        self.component, self.weights, self.scale, self.until_reward = component, weights, scale, until_reward
-        self._components = max(spaces.rewards, 1)
+        self.spaces, self.component, self.weights, self.scale = spaces, component, weights, scale
+        self.until_reward = until_reward
         if component is not None and weights is not None:
             raise UserError("give a component or weights, not both.")
 
+    @cached_property
+    def weighting(self) -> np.ndarray:
+        """What it pays for one unit of each component."""
+        n, given = max(self.spaces.rewards, 1), self.weights if self.component is None else {self.component: 1.0}
+        if isinstance(given, dict):
+            found = np.zeros(n)
+            found[[self.spaces.component(name) for name in given]] = list(given.values())
+        elif len(found := np.ones(n) if given is None else np.array(given, float)) != n:
+            raise UserError(f"the reward has {n} components: give {n} weights, or a component from 0 to {n - 1}.")
+        return found
+
     def check(self) -> None:
         """Only learning needs the reward to fit. A frozen module can serve where the reward is another."""
-        n = self._components
-        if (self.component or 0) >= n or (self.weights is not None and len(self.weights) != n):
-            raise UserError(f"the reward has {n} components: give {n} weights, or a component from 0 to {n - 1}.")
+        _ = self.weighting
 
     def __call__(self, transition: Transition) -> tuple[np.ndarray, np.ndarray]:
-        if self.weights is not None:
-            reward = transition.reward @ self.weights
-        elif self.component is None and self._components > 1:
-            reward = transition.reward.sum(1)
-        else:
-            reward = transition.reward[:, self.component or 0]
+        reward = transition.reward.dot(self.weighting)
         reached = reward > 0 if self.until_reward else np.zeros(len(reward), bool)
         return reward * self.scale, reached

@@ -5,12 +5,14 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hmodrl.objectives import Transition
+from hmodrl.objectives import Objective, Transition
 from hmodrl.objectives.reach import Match, Values
 from hmodrl.spaces import Spaces
 
 
-class TravelObjective:
+class TravelObjective(Objective):
+    reached: Match
+
     def __init__(self, spaces: Spaces, state: Annotated[Values, Field(min_length=1)]) -> None:
         self.reached = Match(spaces, state)
 

@@ -1,13 +1,14 @@
 """Landmarks from experience: the peaks of betweenness, after Şimşek and Barto (2008)."""
 
 import numpy as np
-from numba import njit
+
+from hmodrl.jit import jit
 
 MAX_SOURCES = 4000  # more states than this are sampled
 PROMINENCE = 1.5  # a landmark carries this many times the paths of its average neighbour
 
 
-@njit(cache=True)
+@jit
 def betweenness(starts: np.ndarray, edges: np.ndarray, sources: np.ndarray) -> np.ndarray:
     """The shortest paths from `sources` through each state, ties shared, by Brandes's algorithm.
 

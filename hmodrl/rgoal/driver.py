@@ -9,7 +9,7 @@ from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
 from hmodrl.hierarchy.rollout import Rollout, Step
-from hmodrl.hierarchy.trainer import Job
+from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.spaces import MASK
 from hmodrl.vector.batch import Envs
 
@@ -23,15 +23,18 @@ def only_member(job: Job, kind: str) -> Member:
     return members[0]
 
 
-class Driver:
+class Driver(Trainer):
     """Steps one environment through the rollout, for a trainer that picks the actions or the subgoals itself."""
 
     keeps_best = False  # a table only gains from more experience
+    reads_settings = False
 
     def __init__(self, job: Job, member: Member, layers: list[Layer] | None = None) -> None:
         """With `layers`, they act. Without, `advance` is given each action."""
         if layers is None and job.layer.spaces.outputs:
             raise UserError(f"{member.name} acts on the environment, so it belongs in the lowest layer.")
+        if job.task.spaces.branches and layers is None:
+            raise UserError(f"{member.name} is a table, and cannot take an action with this many combinations.")
         self.job, self.tag = job, f"modules/{job.layer.name}/{member.name}"
         self.rng = np.random.default_rng(job.seed)
         self.steps = self.updates = self._action = 0

@@ -5,15 +5,15 @@ notice a change in another file.
 """
 
 import numpy as np
-from numba import njit
 from numpy.random import Generator
 
+from hmodrl.jit import inlined, jit
 from hmodrl.rgoal.table import Table
 
 MAX_SWITCHES = 1000  # in a row: a greedy policy that is not learning could otherwise switch for ever
 
 
-@njit(cache=True, inline="always")
+@inlined
 def _best(row: np.ndarray) -> int:
     best = 0
     for a in range(1, len(row)):
@@ -22,7 +22,7 @@ def _best(row: np.ndarray) -> int:
     return best
 
 
-@njit(cache=True, inline="always")
+@inlined
 def choose(row: np.ndarray, beta: float, rng: Generator) -> int:
     """Draw an action from π, the softmax of β·`row`."""
     best = _best(row)
@@ -41,7 +41,7 @@ def choose(row: np.ndarray, beta: float, rng: Generator) -> int:
     return best
 
 
-@njit(cache=True)
+@jit
 def value(row: np.ndarray, beta: float) -> float:
     """Σ π(a)·`row`[a]. For the row M(g, G, ·) this is V_G(g)."""
     top = row[_best(row)]
@@ -56,7 +56,7 @@ def value(row: np.ndarray, beta: float) -> float:
     return weighted / total
 
 
-@njit(cache=True, inline="always")
+@inlined
 def update(t: Table, s: int, g: int, a: int, r: float, s2: int, g2: int, a2: int, G: int, alpha: float) -> None:
     """M(s, g, a) += α·(r + M(s′, g′, a′) − M(s, g, a) + V_G(g′) − V_G(g)), unless s = g."""
     if s == t.landmarks[g] or t.M[s, g, a] == -np.inf:
@@ -67,7 +67,7 @@ def update(t: Table, s: int, g: int, a: int, r: float, s2: int, g2: int, a2: int
     t.M[s, g, a] += alpha * error
 
 
-@njit(cache=True)
+@jit
 def switch(t: Table, s: int, g: int, m: int, G: int, rng: Generator) -> int:
     """Take G_m, learn from it, and return the next action."""
     a2 = t.moves + G if s == t.landmarks[m] else choose(t.M[s, m], t.beta, rng)
@@ -76,7 +76,7 @@ def switch(t: Table, s: int, g: int, m: int, G: int, rng: Generator) -> int:
     return a2
 
 
-@njit(cache=True, inline="always")
+@inlined
 def settle(t: Table, s: int, g: int, a: int, G: int, rng: Generator) -> tuple[int, int]:
     """Take subgoal actions, starting with `a`, until a move is chosen. Returns the subgoal and that move."""
     for _ in range(MAX_SWITCHES):
@@ -86,7 +86,7 @@ def settle(t: Table, s: int, g: int, a: int, G: int, rng: Generator) -> tuple[in
     return G, choose(t.M[s, G, : t.moves], t.beta, rng)
 
 
-@njit(cache=True)
+@jit
 def decide(t: Table, s: int, g: int, G: int, rng: Generator) -> tuple[int, int]:
     """The subgoal and the move at s ≠ G. An episode starts with g = G, and returns to it on reaching g."""
     if s == t.landmarks[g]:
@@ -94,7 +94,7 @@ def decide(t: Table, s: int, g: int, G: int, rng: Generator) -> tuple[int, int]:
     return settle(t, s, g, choose(t.M[s, g], t.beta, rng), G, rng)
 
 
-@njit(cache=True, inline="always")
+@inlined
 def learn(t: Table, s: int, g: int, a: int, r: float, s2: int, G: int, rng: Generator) -> tuple[int, int]:
     """Learn from a real move. Returns the next subgoal and move, which mean nothing once s′ = G."""
     arrived = s2 == t.landmarks[g]
@@ -105,7 +105,7 @@ def learn(t: Table, s: int, g: int, a: int, r: float, s2: int, G: int, rng: Gene
     return decide(t, s2, g, G, rng) if arrived else settle(t, s2, g, a2, G, rng)
 
 
-@njit(cache=True)
+@jit
 def think(t: Table, s: int, G: int, steps: int, rng: Generator) -> int:
     """One episode in think mode, cut off after `steps` moves. Returns the number of moves imagined.
 
@@ -119,7 +119,7 @@ def think(t: Table, s: int, G: int, steps: int, rng: Generator) -> int:
     return steps
 
 
-@njit(cache=True)
+@jit
 def think_between_landmarks(t: Table, steps: int, rng: Generator) -> None:
     """The paper's thinking phase: episodes between random landmarks, for `steps` imagined moves."""
     count = len(t.landmarks)
@@ -127,7 +127,7 @@ def think_between_landmarks(t: Table, steps: int, rng: Generator) -> None:
         steps -= think(t, t.landmarks[rng.integers(0, count)], int(rng.integers(0, count)), steps, rng)
 
 
-@njit(cache=True)
+@jit
 def run(t: Table, successors: np.ndarray, rewards: np.ndarray, pairs: np.ndarray, steps: int, rng: Generator) -> int:
     """Learn for `steps` moves of a tabulated environment, `[states, moves]`. Returns the episodes finished.
 
@@ -145,7 +145,7 @@ def run(t: Table, successors: np.ndarray, rewards: np.ndarray, pairs: np.ndarray
     return episodes
 
 
-@njit(cache=True)
+@jit
 def sweep(t: Table, successors: np.ndarray, counts: np.ndarray, rewards: np.ndarray, limit: int) -> None:
     """Replay remembered moves, `[states, moves, outcomes]`, for every landmark until no value rises.
 
@@ -171,7 +171,7 @@ def sweep(t: Table, successors: np.ndarray, counts: np.ndarray, rewards: np.ndar
                 break
 
 
-@njit(cache=True)
+@jit
 def think_through(t: Table, arrivals: np.ndarray, rewards: np.ndarray, rng: Generator) -> None:
     """Plan on a table whose states are its landmarks and whose one move is "head for the subgoal".
 

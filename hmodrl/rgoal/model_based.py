@@ -20,16 +20,16 @@ class FrugalTrainer(Driver):
         self.member = only_member(job, "rgoal")
         self.module = cast(RgoalModule, self.member.module)
         self.memory = Memory(len(self.module.table.M), self.module.table.moves)
-        self.asked = np.zeros(len(self.module.landmarks), bool)  # the goals that episodes have set
+        self.asked = np.zeros(len(self.module.marks), bool)  # the goals that episodes have set
         super().__init__(job, self.member)
 
     def step(self) -> None:
         (s,), goals = self.module.read(self.envs.obs)
         self.asked[goals] = True
         self.memory.forbid(s, self.forbidden())
-        transition = self.advance(self.memory.explore(s, self.rng)).transition
+        transition = self.advance(action := self.memory.explore(s, self.rng)).transition
         (s2,), _ = self.module.read(transition.next_obs)
-        self.memory.add(s, transition.action[0], transition.reward.sum(), s2, transition.terminated[0])
+        self.memory.add(s, action, transition.reward.sum(), s2, transition.terminated[0])
         self.updates += 1
 
     def publish(self) -> None:
@@ -57,7 +57,7 @@ class FrugalTrainer(Driver):
             for cell in found:
                 marked[env.grid.positions[cell]] = "*"
             inside(self.job.folder, "landmarks.txt").write_text("".join("".join(row) + "\n" for row in marked))
-        states = [state + self.module.landmarks.start for state in found]
+        states = [state + self.module.marks.start for state in found]
         return {"moves_tried": self.memory.tried()} | ({"landmarks_found": states} if self.module.unmarked else {})
 
     def _require_routes(self) -> None:
@@ -67,6 +67,6 @@ class FrugalTrainer(Driver):
             routes = (table.M[..., : table.moves].max(2) > NO_ROUTE).sum(0)  # one is from the landmark itself
             for lost in np.flatnonzero(self.asked & (routes < 2)):
                 raise UserError(
-                    f"Landmark {self.module.landmarks.names[lost]} cannot be reached: every move was tried in "
+                    f"Landmark {self.module.marks.names[lost]} cannot be reached: every move was tried in "
                     "every state that was met, and none led there."
                 )

@@ -3,18 +3,21 @@
 import numpy as np
 
 from hmodrl.arrays import Observation, State
+from hmodrl.networks.module import Module
 from hmodrl.rgoal import kernels
 from hmodrl.rgoal.landmarks import Given, Landmarks, discrete
 from hmodrl.rgoal.table import NO_ROUTE, check_fits, new_table
 from hmodrl.spaces import Spaces
 
 
-class RgoalModule:
+class RgoalModule(Module):
     """Gives M(s, g, ·) for the moves, after greedily choosing the subgoal g.
 
     `state` names the part of the observation that is s. `goal` names the part that is G, or is a fixed state.
     With no `landmarks`, every state can be a goal, and there are no subgoal actions.
     """
+
+    trainer = "frugal"
 
     def __init__(
         self,
@@ -29,13 +32,13 @@ class RgoalModule:
         self.state, self.goal, self.unmarked = state, goal, not landmarks
         part = discrete(spaces, state)
         check_fits(part.classes, len(landmarks) or part.classes, spaces.actions)
-        self.landmarks = Landmarks(landmarks or list(range(part.start, part.start + part.classes)), part)
+        self.marks = Landmarks(landmarks or list(range(part.start, part.start + part.classes)), part)
         if isinstance(goal, str):
             discrete(spaces, goal)
         else:
-            self.landmarks.goals(np.array([goal]))
+            self.marks.goals(np.array([goal]))
         self._switches, self._rng = subgoals and not self.unmarked, rng  # the greedy choice draws nothing
-        table = new_table(part.classes, self.landmarks.states, spaces.actions, initial, self._switches, rng)
+        table = new_table(part.classes, self.marks.states, spaces.actions, initial, self._switches, rng)
         self.table = table._replace(alpha=0.0, beta=np.inf)
         self.weights = {"M": table.M}
 
@@ -43,12 +46,12 @@ class RgoalModule:
         """The states, counted from 0, and the goals' numbers among the landmarks, each `[envs]`."""
         states = obs[self.state]
         goals = obs[self.goal] if isinstance(self.goal, str) else np.full(len(states), self.goal)
-        return states - self.landmarks.start, self.landmarks.goals(goals)
+        return states - self.marks.start, self.marks.goals(goals)
 
     def __call__(self, obs: Observation, state: State, first: np.ndarray) -> tuple[np.ndarray, State]:
         s, G = self.read(obs)
         g = G.copy() if state is None else np.where(first | (state["goal"] != G), G, state["subgoal"])
-        for env in np.flatnonzero(self.landmarks.at(obs[self.state]) >= 0) if self._switches else ():
+        for env in np.flatnonzero(self.marks.at(obs[self.state]) >= 0) if self._switches else ():
             g[env], _ = kernels.decide(self.table, s[env], g[env], G[env], self._rng)
         return self.table.M[s, g, : self.table.moves].clip(2 * NO_ROUTE), {"subgoal": g, "goal": G}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.trainer import Job
+from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.rgoal import paper
 from hmodrl.rgoal.draw import draw_curves
 from hmodrl.rgoal.driver import only_member
@@ -16,13 +16,13 @@ from hmodrl.storage import inside
 TRIALS = list(product(paper.EXPERIMENTS, paper.CONDITIONS))
 
 
-class RoomsPaperTrainer:
+class RoomsPaperTrainer(Trainer):
     """The paper's schedule takes 42M steps. Another budget stretches every phase alike.
 
     The module keeps the table of the first curve: experiment 1, pretrained and with thinking.
     """
 
-    keeps_best = False
+    keeps_best = reads_settings = False
 
     def __init__(self, job: Job, pretrain_subgoals: bool = True) -> None:
         self.job, self.member, env = job, only_member(job, "rgoal"), rooms_of(job)
@@ -37,13 +37,7 @@ class RoomsPaperTrainer:
             raise UserError(f"the paper's experiments need at least {-(-total // full.window)} steps.")
         phases = {name: getattr(full, name) * job.steps // total for name in ("pretrain", "think", "window")}
         self.schedule = full._replace(**phases)
-        self.curves: list[list[float]] = []
-
-    @property
-    def steps(self) -> int:
-        return sum(self.schedule.steps(paper.CONDITIONS[name]) for _, name in TRIALS[: len(self.curves)])
-
-    updates = steps
+        self.set_state({"curves": []})
 
     @property
     def done(self) -> bool:
@@ -56,7 +50,7 @@ class RoomsPaperTrainer:
         )
         if not self.curves:
             self.member.weights["M"][:] = table.M
-        self.curves.append(curve)
+        self.set_state({"curves": [*self.curves, curve]})
 
     def metrics(self) -> dict[str, float]:
         return {"paper/last_window": self.curves[-1][-1]} if self.curves else {}
@@ -65,7 +59,9 @@ class RoomsPaperTrainer:
         return {"curves": self.curves}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.curves = state["curves"]
+        self.curves: list[list[float]] = state["curves"]
+        done = TRIALS[: len(self.curves)]
+        self.steps = self.updates = sum(self.schedule.steps(paper.CONDITIONS[name]) for _, name in done)
 
     def finish(self) -> dict[str, Any]:
         curves: dict[str, dict[str, np.ndarray]] = {name: {} for name in paper.EXPERIMENTS}

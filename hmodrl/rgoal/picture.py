@@ -12,16 +12,14 @@ from hmodrl.hierarchy.rollout import Rollout, Step
 from hmodrl.hierarchy.trainer import Job
 from hmodrl.storage import inside
 from hmodrl.vector.batch import Envs
-from hmodrl.vector.make import make_env
 
 STEPS = 400  # the longest episode within these is drawn
 
 
 def rooms_of(job: Job) -> Rooms | None:
     """The stage's environment, if it is the rooms as they come."""
-    config = job.task.config
-    env = make_env(config).unwrapped if config.id == "hmodrl/Rooms-v0" and not config.wrappers else None
-    return env if isinstance(env, Rooms) else None
+    with job.task.open() as env:
+        return env.unwrapped if isinstance(env.unwrapped, Rooms) and not job.task.config.wrappers else None
 
 
 def save_plan(job: Job, member: Member, found: Sequence[int] = ()) -> None:
@@ -44,7 +42,7 @@ def save_plan(job: Job, member: Member, found: Sequence[int] = ()) -> None:
         "goal": np.full(len(cells), episode[0].transition.obs["goal"][0]),
     }
     landmarks = env.landmarks or {f"found{cell}": cell for cell in found}
-    stops = module.landmarks.states[subgoals]
+    stops = module.marks.states[subgoals]
     figure = draw_plan(env.grid, landmarks, module.value(everywhere), np.array(path), stops, env.closed)
     figure.savefig(inside(job.folder, "plan.png"), dpi=80)
 

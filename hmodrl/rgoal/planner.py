@@ -5,16 +5,18 @@ landmark. Between landmarks the planner has no states, so it goes by the lower m
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from hmodrl.arrays import Observation, State, choose
 from hmodrl.errors import UserError
+from hmodrl.networks.module import Module
 from hmodrl.rgoal import kernels
 from hmodrl.rgoal.landmarks import Given, Landmarks, discrete
 from hmodrl.rgoal.table import NO_ROUTE, Table, new_table
-from hmodrl.settings import Count
+from hmodrl.settings import Configured, Count
 from hmodrl.spaces import Spaces
 
 MAX_LANDMARKS = 200  # thinking takes time in proportion to their cube
@@ -34,47 +36,48 @@ def plan(arrivals: np.ndarray, rewards: np.ndarray) -> Table:
     return table._replace(alpha=0.0)
 
 
-class PlannerModule:
-    """Its outputs are named after the landmarks. `underfoot` and `goal` name parts that hold states.
+@dataclass(eq=False)
+class PlannerModule(Configured, Module):
+    """Plans a route over landmarks, and names the module below that is to act. That layer needs one for each landmark.
 
-    Off the landmarks it trusts the values of the `trusted` nearest modules. A leg fails when its module's value
-    has not risen for `patience` steps, and the planner then thinks again without it until the episode ends.
+    Args:
+        landmarks: States, or the environment's own `targets`.
+        underfoot: The part of the observation that says which landmark the agent stands on.
+        goal: The part that says which is the goal.
+        trusted: Off the landmarks, it goes by the values of this many nearest modules.
+        patience: A leg fails when its module's value has not risen for this many steps. The planner then thinks
+            again without that leg, until the episode ends.
     """
 
-    def __init__(
-        self,
-        spaces: Spaces,
-        landmarks: Given,
-        underfoot: str = "landmark",
-        goal: str = "goal",
-        trusted: Count = 3,
-        patience: Count = 6,
-    ) -> None:
-        self.landmarks = Landmarks(landmarks, discrete(spaces, underfoot))
-        count = len(self.landmarks)
-        discrete(spaces, goal)
+    landmarks: Given | Literal["env.targets"] = "env.targets"
+    underfoot: str = "landmark"
+    goal: str = "goal"
+    trusted: Count = 3
+    patience: Count = 6
+
+    trainer = "planner"
+
+    def attach(self, spaces: Spaces) -> None:
+        if isinstance(self.landmarks, str):
+            raise UserError("the planner needs `landmarks`: states, or env.targets.")
+        self.marks = Landmarks(self.landmarks, discrete(spaces, self.underfoot))
+        count = len(self.marks)
+        discrete(spaces, self.goal)
         if not 1 <= count <= MAX_LANDMARKS:
             raise UserError(f"the planner takes 1 to {MAX_LANDMARKS} landmarks, not {count}.")
-        if missing := [name for name in self.landmarks.names if name not in spaces.outputs]:
+        if missing := [name for name in self.marks.names if name not in spaces.outputs]:
             raise UserError(f"the planner needs a layer below with a module for each landmark: {missing[0]} has none.")
-        self.spaces, self.underfoot, self.goal, self.trusted, self.patience = (
-            spaces,
-            underfoot,
-            goal,
-            trusted,
-            patience,
-        )
-        self._outputs = np.array([spaces.outputs.index(name) for name in self.landmarks.names])
+        self.spaces = spaces
+        self._outputs = np.array([spaces.outputs.index(name) for name in self.marks.names])
         self.arrivals, self.rewards = np.full((count, count), NONE), np.zeros((count, count))  # of each leg
         self.table = self.think()
         self.weights = {"M": self.table.M, "arrivals": self.arrivals, "rewards": self.rewards}
         self.probe: Callable[[int, np.ndarray], int] | None = None  # chooses the legs, in training
 
     def look_below(self, values: Callable, members: Mapping[str, Any]) -> None:
-        """Take the `values` function of the layer below, and its members in the same order."""
         names, self._below = list(members), values
-        self._present = np.isin(self.landmarks.names, names)
-        self._columns = [names.index(name) if name in members else 0 for name in self.landmarks.names]
+        self._present = np.isin(self.marks.names, names)
+        self._columns = [names.index(name) if name in members else 0 for name in self.marks.names]
         gammas = np.array([members[names[column]].settings.gamma for column in self._columns])
         self._gammas = gammas.clip(1e-3, 1 - 1e-6)
         for name, member in members.items():
@@ -86,7 +89,7 @@ class PlannerModule:
         return plan(np.where(blocked, NONE, self.arrivals), self.rewards)
 
     def __call__(self, obs: Observation, state: State, first: np.ndarray) -> tuple[np.ndarray, State]:
-        here, G = self.landmarks.at(obs[self.underfoot]), self.landmarks.goals(obs[self.goal])
+        here, G = self.marks.at(obs[self.underfoot]), self.marks.goals(obs[self.goal])
         costs, below = self._costs(obs, state and state["below"], first)
         envs, count = costs.shape
         now: dict[str, Any] = {
@@ -153,7 +156,7 @@ class PlannerModule:
 
     def value(self, obs: Observation) -> np.ndarray:
         """The return expected until the goal, `[envs]`."""
-        G = self.landmarks.goals(obs[self.goal])
+        G = self.marks.goals(obs[self.goal])
         costs, _ = self._costs(obs, None, np.ones(len(G), bool))
         near = costs <= np.sort(costs, 1)[:, : self.trusted][:, -1:]
         return np.where(near, self.table.M.max(2).T[G] - costs, NO_ROUTE).max(1)

@@ -26,7 +26,7 @@ class PlannerTrainer(Driver):
         self.member = only_member(job, "planner")
         self.planner = cast(PlannerModule, self.member.module)
         self.neighbours, self.repeats = neighbours, repeats
-        count = len(self.planner.landmarks)
+        count = len(self.planner.marks)
         self.seen = {
             "wanted": np.zeros((count, count), bool),
             "met": np.zeros(count, bool),
@@ -86,7 +86,7 @@ class PlannerTrainer(Driver):
                 self.leg = [int(now["source"][0]), int(now["subgoal"][0]), 0.0]
         if self.leg:
             self.leg[2] += float(step.transition.reward.sum())
-            (met,) = self.planner.landmarks.at(step.transition.next_obs[self.planner.underfoot])
+            (met,) = self.planner.marks.at(step.transition.next_obs[self.planner.underfoot])
             if met not in (NONE, self.leg[0]):
                 self._close_leg(met)
 

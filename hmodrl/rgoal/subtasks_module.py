@@ -4,6 +4,7 @@ import numpy as np
 
 from hmodrl.arrays import Observation, State
 from hmodrl.errors import UserError
+from hmodrl.networks.module import Module
 from hmodrl.rgoal import subtasks
 from hmodrl.rgoal.landmarks import discrete
 from hmodrl.rgoal.table import NO_ROUTE, check_fits, new_table
@@ -11,8 +12,10 @@ from hmodrl.settings import Count
 from hmodrl.spaces import Spaces
 
 
-class ErrandsModule:
+class ErrandsModule(Module):
     """The state is cell × `tasks` + task. `landmarks` are cells, and the first `moves` actions are the moves."""
+
+    trainer = "errands"
 
     def __init__(self, spaces: Spaces, landmarks: list[int], tasks: Count, moves: Count, state: str = "obs") -> None:
         self.state, self.tasks, self.part = state, tasks, discrete(spaces, state)

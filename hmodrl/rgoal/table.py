@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
 from hmodrl.errors import UserError
+from hmodrl.machine import free_memory, require_saved
 
 NO_ROUTE = -1e6  # the value, before planning, of a route that is not known
 
@@ -28,7 +28,7 @@ class Table(NamedTuple):
 
 def check_fits(*shape: int) -> None:
     """Refuse a table of this shape, in 8-byte entries, if it would take over half the free memory."""
-    size, free = 8 * float(np.prod(shape, dtype=float)), psutil.virtual_memory().available
+    size, free = 8 * float(np.prod(shape, dtype=float)), free_memory()
     if size > free / 2:
         raise UserError(
             f"A table of {' × '.join(f'{n:,}' for n in shape)} entries needs {size / 1e9:,.1f} GB. "
@@ -50,6 +50,7 @@ def new_table(
         raise UserError(f"Landmarks must be one or more different states, 0 to {states - 1}: not {landmarks}.")
     shape = (states, len(marks), moves + subgoals * len(marks))
     check_fits(*shape)
+    require_saved(np.prod(shape, dtype=float))
     M = np.zeros(shape) if rng is None else rng.uniform(-0.01, 0, shape)
     M += initial
     M[~np.isin(np.arange(states), marks), :, moves:] = -np.inf

@@ -1,5 +1,6 @@
-"""What `import hmodrl` offers."""
+"""Whole runs, each in a folder: train, resume, evaluate and save."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,18 +12,21 @@ from hmodrl import settings
 from hmodrl.config.build import build
 from hmodrl.config.expand import expand
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.agent import Agent
 from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.run.folder import CHECKPOINT, SUMMARY, claimed, locked, open_run, save_config, save_hierarchy
-from hmodrl.run.machine import using_threads
-from hmodrl.run.plan import Plan, make_plan, with_map_inside
-from hmodrl.run.training import Training, score
+from hmodrl.run.folder import SUMMARY, TENSORBOARD, claimed, locked, open_run, save_config, save_hierarchy
+from hmodrl.run.plan import Plan, make_plan, open_task
+from hmodrl.run.progress import Progress, read_checkpoint, restoring
+from hmodrl.run.scoring import conclude, score
+from hmodrl.run.training import Callback, Training
 from hmodrl.spaces import Spaces
-from hmodrl.storage import inside, read_json, read_tree
-from hmodrl.vector.make import inspect_task, make_env
+from hmodrl.storage import inside, read_json
+from hmodrl.vector.make import make_env
 
 Overrides = Mapping[str, Any] | None
-FOR_TRAINING_ONLY = ("steps", "trainer", "network", "stages", "log_points")
+FOR_TRAINING_ONLY = (
+    r"steps|trainer|network|stages|log_points|device|eval\.(checks|check_episodes)"
+    r"|layers\..+\.(module_per|frozen)"
+)
 
 
 @dataclass(frozen=True)
@@ -36,17 +40,25 @@ def train(
     folder: str | Path | None = None,
     trust: bool = False,
     progress_bar: bool = True,
+    callback: Callback | None = None,
 ) -> Result:
     """Train, score and save a run. Without `folder`, it goes into a new one under outputs/."""
-    return start(make_plan(settings.parse(settings.Config, config), trust), folder, progress_bar)
+    return start(make_plan(settings.parse(settings.Config, config), trust), folder, progress_bar, callback)
 
 
-def start(plan: Plan, folder: str | Path | None, progress_bar: bool = True) -> Result:
+def start(plan: Plan, folder: str | Path | None, progress_bar: bool = True, callback: Callback | None = None) -> Result:
     plan.check_stages()
     with claimed(Path(folder).expanduser() if folder else None, plan.config.name) as path:
         save_hierarchy(path, plan.hierarchy)
         save_config(path, plan.config, plan.task.spaces)
-        return Result(path, Training(plan, path, None, progress_bar).run())
+        return _finish(plan, Progress(), path, progress_bar, callback)
+
+
+def _finish(plan: Plan, progress: Progress, folder: Path, bar: bool, callback: Callback | None = None) -> Result:
+    plan = Training(
+        plan, progress, folder, logdir=inside(folder, TENSORBOARD), progress_bar=bar, callback=callback
+    ).run()
+    return Result(folder, conclude(plan, progress, folder, bar))
 
 
 def resume(run: str | Path, trust: bool = False, progress_bar: bool = True) -> Result:
@@ -54,44 +66,46 @@ def resume(run: str | Path, trust: bool = False, progress_bar: bool = True) -> R
     saved = open_run(run, trust)
     if (saved.folder / SUMMARY).exists():
         return Result(saved.folder, read_json(inside(saved.folder, SUMMARY)))
-    plan, file = make_plan(saved.config, trust), inside(saved.folder, CHECKPOINT)
+    saved.require_harmless(stages=True)
+    plan = make_plan(saved.config.model_copy(update={"steps": None}), trust)
     with locked(saved.folder):
-        checkpoint = read_tree(file) if file.exists() else None
-        return Result(saved.folder, Training(plan, saved.folder, checkpoint, progress_bar).run())
+        progress, latest = read_checkpoint(saved.folder, plan.hierarchy, plan.task.spaces.rewards)
+        with restoring():
+            plan.hierarchy.set_state(latest or plan.hierarchy.get_state())
+        return _finish(plan, progress, saved.folder, progress_bar)
+
+
+def refuse(overrides: Overrides, pattern: str, reason: str) -> None:
+    for key in settings.dotted(overrides or {}):
+        if re.match(rf"({pattern})(\.|$)", key):
+            raise UserError(f"{key} {reason}")
 
 
 def reopen(run: str | Path, overrides: Overrides = None, trust: bool = False, point: int | None = None) -> Plan:
     """A saved hierarchy, changed by `overrides`, in its environment."""
-    for key in overrides or ():
-        if key.lstrip("+").split(".")[0] in FOR_TRAINING_ONLY:
-            raise UserError(f"{key} only matters in training. To set how long to evaluate, use eval.episodes.")
-    config = open_run(run, trust, overrides, point).config
-    task = inspect_task(with_map_inside(config.env))
-    config = expand(config, task.spaces, task.targets, trust)
-    return Plan(config.model_copy(update={"env": task.config}), task, _ready(config, task.spaces))
+    refuse(overrides, FOR_TRAINING_ONLY, "only matters in training. To set how long to evaluate, use eval.episodes.")
+    saved = open_run(run, trust, overrides, point)
+    saved.require_harmless(stages=False)
+    task = open_task(saved.config.env)
+    config, hierarchy = rebuilt(saved.config, task.spaces, task.targets, trust)
+    return Plan(config.model_copy(update={"env": task.config}), task, hierarchy)
 
 
-def _ready(config: settings.Config, spaces: Spaces) -> Hierarchy:
+def rebuilt(config: settings.Config, spaces: Spaces, targets: dict, trust: bool) -> tuple[settings.Config, Hierarchy]:
+    """A saved run's config, expanded, and its hierarchy."""
+    config = expand(config, spaces, targets, trust, learns=False)
     for name, layer in config.layers.items():
         for key, module in layer.modules.items():
             if module and module.kind == "dqn" and module.load is None:
                 raise UserError(f"layers.{name}.modules.{key} has never been trained. Give it a `load`.")
-    return build(config, spaces)
+    return config, build(config, spaces)
 
 
 def evaluate(
     run: str | Path, overrides: Overrides = None, trust: bool = False, point: int | None = None
 ) -> dict[str, Any]:
     """Score a saved run. `overrides` maps dotted keys to values, and the run is left as it was."""
-    plan = reopen(run, overrides, trust, point)
-    with using_threads(plan.config.threads):
-        return score(plan)
-
-
-def load(run: str | Path, point: int | None = None, trust: bool = False, overrides: Overrides = None) -> Agent:
-    """The agent of a saved run, or of one point of its front. No environment is made."""
-    saved = open_run(run, trust, overrides, point)
-    return Agent(_ready(expand(saved.config, saved.spaces, {}, trust), saved.spaces), saved.spaces, saved.config.seed)
+    return score(reopen(run, overrides, trust, point))
 
 
 def save(
@@ -104,7 +118,13 @@ def save(
 
 def load_env(run: str | Path, trust: bool = False, render_mode: str | None = None) -> gymnasium.Env:
     """A run's task as it is evaluated: its own starts, time limit and reward."""
-    config = open_run(run, trust).config
+    saved = open_run(run, trust)
+    saved.require_harmless(stages=False)
+    config = saved.config
     env = make_env(config.env, render_mode)
     limited = config.env.max_steps or (env.spec and env.spec.max_episode_steps)
-    return env if limited else gymnasium.wrappers.TimeLimit(env, config.eval.max_steps)
+    return (
+        env
+        if limited or not isinstance(env, gymnasium.Env)
+        else gymnasium.wrappers.TimeLimit(env, config.eval.max_steps)
+    )

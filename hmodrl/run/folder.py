@@ -1,7 +1,6 @@
 """A run's folder: what is written there, and how a saved run is opened again."""
 
-import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,10 +12,13 @@ from filelock import FileLock, Timeout
 from hmodrl import settings
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.io.modules import WEIGHTS, save_module
-from hmodrl.io.trust import require_trust
+from hmodrl.io import migrate
+from hmodrl.io.modules import IDENTITY, save_module, save_weights
+from hmodrl.io.objects import decoded, encoded
+from hmodrl.io.trust import require_harmless, require_trust
+from hmodrl.run.plan import stage_env
 from hmodrl.spaces import Spaces
-from hmodrl.storage import file_name, inside, read_json, write_arrays, write_json
+from hmodrl.storage import file_name, inside, read_json, read_versioned, write_json
 
 RUN, SUMMARY, CURVES = "run.json", "summary.json", "curves.json"
 CHECKPOINT, LOCK = "checkpoints/latest.safetensors", "checkpoints/lock"
@@ -69,20 +71,20 @@ def _new_folder(name: str) -> Path:
 
 def save_config(folder: Path, config: settings.Config, spaces: Spaces) -> None:
     """A saved run holds every module itself, so where they were loaded from is left out."""
-    data = config.model_dump(mode="json")
+    data = config.model_dump()
     for layer in data["layers"].values():
         (layer["gate"] or {}).pop("load", None)
         for module in layer["modules"].values():
             module["load"] = None
-    write_json(folder / RUN, {"config": data, "spaces": spaces.model_dump(mode="json")})
+    write_json(folder / RUN, {"config": encoded(data, folder), "spaces": spaces.model_dump(mode="json")})
 
 
 def save_hierarchy(folder: Path, hierarchy: Hierarchy) -> None:
     for layer in hierarchy.layers:
         for member in layer.members:
             save_module(member, inside(folder, "modules", file_name(layer.name), file_name(member.name)))
-        if weights := getattr(layer.gate, "weights", None):
-            write_arrays(inside(folder, "gates", file_name(layer.name)) / WEIGHTS, weights)
+        if layer.gate.weights:
+            save_weights(layer.gate.weights, inside(folder, "gates", file_name(layer.name)))
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,23 @@ class SavedRun:
     folder: Path
     config: settings.Config  # each module's `load` points into the folder
     spaces: Spaces
+    as_saved: settings.Config | None  # before the caller's overrides, if it is not trusted
+
+    def require_harmless(self, stages: bool) -> None:
+        """Call it before making the run's environment or, with `stages`, those of its training too."""
+        if config := self.as_saved:
+            require_harmless(config.env, self.folder)
+            for stage in config.stages or () if stages else ():
+                require_harmless(stage_env(stage, config.env), self.folder)
+
+
+def read_config(folder: Path, trust: bool) -> tuple[settings.Config, Spaces]:
+    if not (folder / RUN).is_file():
+        raise UserError(f"{folder} is not a run's folder: it has no {RUN}.")
+    saved, version = read_versioned(inside(folder, RUN))
+    spaces = settings.parse(Spaces, saved.get("spaces"), f"{folder / RUN}: spaces")
+    config = settings.parse(settings.Config, decoded(saved.get("config"), folder, trust), f"{folder / RUN}: config")
+    return settings.parse(settings.Config, migrate.config(config.model_dump())) if version == 1 else config, spaces
 
 
 def open_run(
@@ -97,23 +116,45 @@ def open_run(
 ) -> SavedRun:
     """`overrides` maps dotted keys to new values. They are the caller's own, and need no trust."""
     folder = Path(run).expanduser()
-    if not (folder / RUN).is_file():
-        raise UserError(f"{folder} is not a run's folder: it has no {RUN}.")
-    saved = read_json(inside(folder, RUN))
-    spaces = settings.parse(Spaces, saved.get("spaces"), f"{folder / RUN}: spaces")
-    data = settings.parse(settings.Config, saved.get("config"), f"{folder / RUN}: config").model_dump(mode="json")
+    config, spaces = read_config(folder, trust)
+    data = config.model_dump()
     if point is not None:
         data = overridden(data, _point(folder, point))
     require_trust(data, folder, trust)
-    config = settings.parse(settings.Config, data)
-    data = config.model_dump(mode="json")
+    as_saved = settings.parse(settings.Config, data)
+    data = as_saved.model_dump()
     for name, layer in data["layers"].items():
+        layer["each"] = {}
         if layer["gate"] and (folder / "gates" / file_name(name)).exists():
             layer["gate"]["load"] = str(inside(folder, "gates", file_name(name)))
         for key, module in layer["modules"].items():
-            if module is not None:
-                module["load"] = str(inside(folder, "modules", file_name(name), file_name(key)))
-    return SavedRun(folder, settings.parse(settings.Config, overridden(data, overrides or {})), spaces)
+            if module is not None:  # what it is comes from its own folder
+                own = inside(folder, "modules", file_name(name), file_name(key))
+                layer["modules"][key] = {k: module[k] for k in module.keys() - IDENTITY | {"priority"}} | {
+                    "load": str(own)
+                }
+    overrides = dict(overrides or {})
+    typed = settings.dotted(overrides)
+    if typed.keys() & {"env.id", "env.factory"}:
+        data["env"] |= {"id": None, "factory": None}
+    data = overridden(data, overrides)
+    for name, layer in data["layers"].items():
+        _hand_down(layer, f"layers.{name}", typed)
+    config = settings.parse(settings.Config, data).with_typed(overrides)
+    return SavedRun(folder, config, spaces, None if trust else as_saved)
+
+
+def _hand_down(layer: Any, where: str, typed: Collection[str]) -> None:
+    """A saved module has every key of its own, so what is typed for its whole layer must take their place."""
+    if not isinstance(layer, dict) or not isinstance(layer.get("modules"), dict):
+        return
+    for name, module in layer["modules"].items():
+        keys = [*layer["each"]] if isinstance(layer.get("each"), dict) else []
+        if isinstance(layer.get("load"), str) and Path(layer["load"], file_name(name)).expanduser().is_dir():
+            keys.append("load")
+        for key in keys:
+            if isinstance(module, dict) and not settings.under(typed, f"{where}.modules.{name}.{key}"):
+                module.pop(key, None)
 
 
 def _point(folder: Path, point: int) -> dict[str, Any]:
@@ -128,7 +169,7 @@ def _point(folder: Path, point: int) -> dict[str, Any]:
 
 def overridden(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of `data` with each dotted key set. A key that adds a layer or a module starts with +."""
-    data = copy.deepcopy(data)
+    data = _copied(data)
     for dotted, value in overrides.items():
         keys = dotted.lstrip("+").split(".")
         node: Any = data
@@ -147,7 +188,14 @@ def overridden(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, 
             if depth == len(keys) - 1:
                 both = isinstance(value, dict) and isinstance(node[index], dict)
                 node[index] = settings.merged(node[index], value) if both else value
-            elif keys[depth + 1 :] == ["kind"] and keys[depth - 1] != "modules":
+            elif keys[depth + 1 :] == ["kind"] and keys[depth - 1] != "modules" and isinstance(node[index], dict):
                 node[index] = settings.merged(node[index], {"kind": value})
             node = node[index]
     return data
+
+
+def _copied(data: Any) -> Any:
+    """Of the dicts and lists, and not of the user's objects in them."""
+    if isinstance(data, dict):
+        return {key: _copied(value) for key, value in data.items()}
+    return [_copied(value) for value in data] if isinstance(data, list) else data

@@ -1,28 +1,39 @@
 """Checks a config against its environment, and settles all that it leaves open, before any training."""
 
-from dataclasses import dataclass
+import fnmatch
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
 from hmodrl import kinds, settings
 from hmodrl.config.build import build
 from hmodrl.config.expand import expand
+from hmodrl.config.loading import AIMS
 from hmodrl.envs.grid import read_grid
-from hmodrl.errors import UserError
+from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
-from hmodrl.hierarchy.trainer import Job
+from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.run import TRAINING
-from hmodrl.vector.make import Task, inspect_task
+from hmodrl.vector.task import Task, inspect_task
+
+TABLES = kinds.built_in("module").keys() - {"dqn"}
+TABLE_STEPS = 10_000  # of a stage that trains one, where the config lists no stages
+NOTHING_LEARNS = (
+    "there is nothing to train: every module is frozen, or is of a kind that only acts. "
+    "To train a network of your own, make it the `encoder` of a DQN module."
+)
 
 
 @dataclass(frozen=True)
 class Plan:
-    config: settings.Config  # expanded, with only the stages that have work, each with its exact steps
+    config: settings.Config  # expanded, with only the stages that have work
     task: Task
     hierarchy: Hierarchy
 
-    def job(self, index: int, folder: Path) -> Job:
+    def job(self, index: int, folder: Path, start: int = 0) -> Job:
         config, stage = self.config, (self.config.stages or [])[index]
         layer = self.hierarchy[stage.layer]
         return Job(
@@ -36,45 +47,120 @@ class Plan:
             seed=(config.seed, TRAINING, index),
             device=config.device,
             folder=folder,
+            start=start,
         )
 
     def check_stages(self) -> None:
         """What a late stage would refuse must not cost the time of the earlier ones."""
         for index, stage in enumerate(self.config.stages or []):
-            if stage.kind == "dqn":
-                kinds.find("trainer", "dqn", "stages").check(self.job(index, Path()))
+            trainer_class(stage).check(self.job(index, Path()))
+
+    def budgeted(self, steps: int | None, taken: Sequence[int] = ()) -> "Plan":
+        """With `steps` shared out among the stages, on top of those that each has `taken`."""
+        stages = self.config.stages or []
+        wanted = [stage.steps for stage in stages]
+        shares = share_out(steps or sum(wanted), wanted, [stage.at_least for stage in stages])
+        stages = [
+            stage.model_copy(update={"steps": share + before, "at_least": 1})
+            for stage, share, before in zip(stages, shares, chain(taken, repeat(0)), strict=False)
+        ]
+        return replace(self, config=self.config.model_copy(update={"stages": stages}))
 
 
-def with_map_inside(env: settings.Env) -> settings.Env:
+def trainer_class(stage: settings.Stage) -> Any:
+    return kinds.adapted(kinds.find("trainer", stage.kind, "stages"), Trainer)
+
+
+def open_task(env: settings.Env) -> Task:
     """A map file becomes its rows, so that a saved run needs no other file."""
     source = env.args.get("map", env.map)
-    if source is None or not (env.id or "").startswith("hmodrl/"):
-        return env
-    args = {key: value for key, value in env.args.items() if key != "map"}
-    return env.model_copy(update={"map": list(read_grid(env.map or source).rows), "args": args})
+    if source is not None and (env.id or "").startswith("hmodrl/"):
+        args = {key: value for key, value in env.args.items() if key != "map"}
+        env = env.model_copy(update={"map": list(read_grid(env.map or source).rows), "args": args})
+    return inspect_task(env)
 
 
 def make_plan(config: settings.Config, trust: bool) -> Plan:
-    config = config.model_copy(update={"env": with_map_inside(config.env)})
-    task = inspect_task(config.env)
-    config = expand(config, task.spaces, task.targets, trust)
-    hierarchy = build(config, task.spaces)
-    stages = config.stages
-    if stages is None:
-        learns = (layer for layer in hierarchy.layers[::-1] if any(m.settings.kind == "dqn" for m in layer.members))
-        stages = [settings.Stage(layer=layer.name) for layer in learns]
-    for index, stage in enumerate(stages):
-        _check(stage, config, task, hierarchy[stage.layer], f"stages.{index}")
-    stages = [stage for stage in stages if _has_work(stage, hierarchy[stage.layer])]
+    """Each stage has its exact steps."""
+    plan = draft_plan(config, open_task(config.env), trust)
+    if config.steps and not plan.config.stages and (config.typed is None or "steps" in config.typed):
+        raise UserError(f"steps={config.steps}, but {NOTHING_LEARNS}")
+    return plan.budgeted(config.steps)
 
-    sizes = [task.spaces.part(stage.per).classes if stage.per else 1 for stage in stages]
-    wanted = [max(stage.steps * size, stage.at_least) for stage, size in zip(stages, sizes, strict=True)]
-    steps = share_out(config.steps or sum(wanted), wanted, [stage.at_least for stage in stages])
-    stages = [
-        stage.model_copy(update={"steps": n, "per": None, "at_least": 1})
-        for stage, n in zip(stages, steps, strict=True)
-    ]
-    return Plan(config.model_copy(update={"stages": stages}), task, hierarchy)
+
+def draft_plan(config: settings.Config, task: Task, trust: bool) -> Plan:
+    """Each stage has the steps that it would like."""
+    removed = {name: {key for key, x in layer.modules.items() if x is None} for name, layer in config.layers.items()}
+    config = expand(config.model_copy(update={"env": task.config}), task.spaces, task.targets, trust)
+    return staged(config, task, build(config, task.spaces), removed)
+
+
+def staged(config: settings.Config, task: Task, hierarchy: Hierarchy, removed: Mapping[str, set[str]]) -> Plan:
+    """A stage may name the modules that were `removed` from its layer."""
+    stages, kept = _default_stages(config, hierarchy) if config.stages is None else config.stages, {}
+    for index, stage in enumerate(stages):
+        layer, where = hierarchy[stage.layer], f"stages.{index}"
+        if stage.modules is not None:
+            stage = stage.model_copy(
+                update={"modules": _named(stage.modules, layer, removed.get(layer.name, ()), where)}
+            )
+        _check(stage, config, task, layer, where)
+        if _has_work(stage, layer):
+            steps = max(stage.steps * (_classes(task, stage.per, where) if stage.per else 1), stage.at_least)
+            kept[index] = stage.model_copy(update={"steps": steps, "per": None})
+    _require_effect(config, hierarchy, kept)
+    return Plan(config.model_copy(update={"stages": list(kept.values())}), task, hierarchy)
+
+
+def _default_stages(config: settings.Config, hierarchy: Hierarchy) -> list[settings.Stage]:
+    """From the bottom up: each kind of module of a layer, and then its gate, if that learns and was not loaded."""
+    found = []
+    for layer in hierarchy.layers[::-1]:
+        for kind in dict.fromkeys(filter(None, (member.module.trainer for member in layer.members))):
+            stage = settings.Stage(layer=layer.name, kind=kind)
+            found.append(stage if kind == "dqn" else stage.model_copy(update={"steps": TABLE_STEPS}))
+        if layer.gate.trainer and (gate := config.layers[layer.name].gate) and not gate.args.get("load"):
+            found.append(settings.Stage(layer=layer.name, kind=layer.gate.trainer))
+    return found
+
+
+def _named(patterns: list[str], layer: Layer, removed: Collection[str], where: str) -> list[str]:
+    found = []
+    for pattern in patterns:
+        names = [pattern] if pattern in layer.names else fnmatch.filter(layer.names, pattern)
+        if not names and pattern not in removed:
+            raise UserError(f"{where}.modules: {layer.name} has no module {pattern!r}. {choices(pattern, layer.names)}")
+        found += names
+    return found
+
+
+def _classes(task: Task, name: str, where: str) -> int:
+    if not (part := task.spaces.part(name)).classes:
+        raise UserError(f"{where}.per needs a part with classes, and {name} is {part}. Set it to null.")
+    return part.classes
+
+
+def _require_effect(config: settings.Config, hierarchy: Hierarchy, stages: dict[int, settings.Stage]) -> None:
+    """Refuse a typed key that nothing would read."""
+    typed, members = config.typed or (), [(x, m) for x in hierarchy.layers for m in x.members]
+    unread: dict[str, list[str]] = {}
+    for key in settings.under(typed, "stages"):
+        if (index := [*key.split("."), ""][1]).isdecimal() and key.count(".") > 1 and int(index) not in stages:
+            unread["that stage has nothing to train"] = [key]
+    for_any = {"trainer.checkpoint_every", "trainer.keep_best"} if stages else set()
+    if (keys := settings.under(set(typed) - for_any, "trainer")) and not any(
+        trainer_class(stage).reads_settings for stage in stages.values()
+    ):
+        unread["no stage trains a network"] = keys
+    if not any(m.settings.load is None and m.settings.kind not in TABLES for _, m in members):
+        unread["every module is loaded or has no network"] = settings.under(typed, "network")
+    for layer, member in members:
+        if member.settings.kind in TABLES:
+            keys = [f"layers.{layer.name}.modules.{member.name}.{key}" for key in ("network", *AIMS)]
+            unread[f"{member.name} is of the kind {member.settings.kind}"] = settings.under(typed, *keys)
+    for reason, keys in unread.items():
+        if keys:
+            raise UserError(f"{keys[0]} would have no effect, because {reason}.")
 
 
 def share_out(budget: int, wanted: list[int], floors: list[int]) -> list[int]:
@@ -85,11 +171,15 @@ def share_out(budget: int, wanted: list[int], floors: list[int]) -> list[int]:
     return [max(1, floor + spare * (want - floor) // above) for want, floor in zip(wanted, floors, strict=True)]
 
 
-def stage_task(stage: settings.Stage, config: settings.Config, task: Task, where: str = "stage") -> Task:
-    if not stage.env:
-        return task
+def stage_env(stage: settings.Stage, env: settings.Env, where: str = "stage") -> settings.Env:
     changes: dict[str, Any] = {"id": None, "factory": None} if stage.env.keys() & {"id", "factory"} else {}
-    return inspect_task(with_map_inside(settings.changed(config.env, changes | stage.env, f"{where}.env")))
+    if "wrappers" in stage.env:
+        changes["statistics"] = None
+    return settings.changed(env, changes | stage.env, f"{where}.env")
+
+
+def stage_task(stage: settings.Stage, config: settings.Config, task: Task, where: str = "stage") -> Task:
+    return replace(open_task(stage_env(stage, config.env, where)), parked=task.parked) if stage.env else task
 
 
 def stage_members(stage: settings.Stage, layer: Layer) -> list[Member]:
@@ -101,19 +191,17 @@ def _has_work(stage: settings.Stage, layer: Layer) -> bool:
     members = stage_members(stage, layer)
     if stage.kind == "dqn":  # known without importing the trainer, and with it torch
         return any(member.settings.kind == "dqn" for member in members)
-    return bool(members) or not getattr(kinds.find("trainer", stage.kind, "stages"), "needs_members", True)
+    return bool(members) or not trainer_class(stage).needs_members
 
 
 def _check(stage: settings.Stage, config: settings.Config, task: Task, layer: Layer, where: str) -> None:
     settings.changed(config.trainer, stage.trainer, f"{where}.trainer")
     if stage.args or stage.kind != "dqn":
         kinds.checked_args(kinds.find("trainer", stage.kind, where), stage.args, f"{where}.args", ("job",))
-    if stage.modules and not set(stage.modules) & set(layer.names):
-        layer.member(stage.modules[0])
     own = stage_task(stage, config, task, where)
-    if stage.kind != "dqn" and (check := getattr(kinds.find("trainer", stage.kind, where), "check_stage", None)):
+    if stage.kind != "dqn":
         try:
-            check(layer, own, stage.args)
+            trainer_class(stage).check_stage(layer, own, stage.args)
         except UserError as error:
             raise UserError(f"{where}: {error}") from None
     outputs = layer.spaces.outputs

@@ -19,9 +19,9 @@ from hmodrl.monitor.report.findings import findings
 from hmodrl.monitor.report.runs import Curves, Episode, Run, Summary
 from hmodrl.run import SCORING
 from hmodrl.run.api import reopen
-from hmodrl.run.folder import CURVES, RUN, SUMMARY, open_run
-from hmodrl.run.machine import using_threads
+from hmodrl.run.folder import CURVES, RUN, SUMMARY, read_config
 from hmodrl.run.plan import Plan
+from hmodrl.run.process import using_threads
 from hmodrl.run.review import first_episode, new_file
 from hmodrl.storage import inside, read_json, replacing
 
@@ -85,7 +85,7 @@ def _read(folder: Path, root: Path) -> Run:
         path = inside(folder, name)
         return settings.parse(model, read_json(path), str(path)) if path.is_file() else None
 
-    config = open_run(folder, trust=True).config  # reading a config imports nothing
+    config = read_config(folder, trust=False)[0]  # reading a config imports nothing
     summary, curves = checked(Summary, SUMMARY), checked(Curves, CURVES) or Curves()
     run = Run(folder.relative_to(root).as_posix(), config, summary, curves.curves)
     if summary is None:

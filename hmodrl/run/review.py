@@ -6,10 +6,10 @@ from hmodrl.errors import UserError
 from hmodrl.hierarchy.record import Player, Recorder, Recording
 from hmodrl.monitor import film
 from hmodrl.run import SCORING
-from hmodrl.run.api import Overrides, load, reopen
-from hmodrl.run.machine import using_threads
+from hmodrl.run.api import FOR_TRAINING_ONLY, Overrides, rebuilt, refuse, reopen
+from hmodrl.run.folder import open_run
 from hmodrl.run.plan import Plan
-from hmodrl.run.training import score
+from hmodrl.run.scoring import score
 from hmodrl.storage import replacing
 
 AGENT = "agent.onnx"
@@ -28,8 +28,7 @@ def new_file(path: str | Path, force: bool) -> Path:
 def trace(run: str | Path, overrides: Overrides = None, trust: bool = False, point: int | None = None) -> Recording:
     """Every step of the episodes that `evaluate` scores with the same arguments."""
     plan = reopen(run, overrides, trust, point)
-    with using_threads(plan.config.threads):
-        score(plan, recorder := Recorder(plan.hierarchy, plan.task))
+    score(plan, recorder := Recorder(plan.hierarchy, plan.task))
     return recorder.recording(plan.config.eval.episodes)
 
 
@@ -54,13 +53,15 @@ def export(
     force: bool = False,
 ) -> Path:
     """Write the run's whole hierarchy as ONNX, by default to RUN/agent.onnx. No environment is made."""
-    agent = load(run, point, trust, overrides)
+    refuse(overrides, f"{FOR_TRAINING_ONLY}|env|eval|seed|gamma|threads|name", "changes nothing that is exported.")
+    saved = open_run(run, trust, overrides, point)
+    _, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
     path = new_file(output or Path(run, AGENT), force)
     try:
         from hmodrl.io.export import to_onnx  # only now: it imports torch
     except ModuleNotFoundError as error:
         raise UserError(f"Export needs {error.name}. Install hmodrl's extra export: pip install '.[export]'") from None
-    model = to_onnx(agent.hierarchy, agent.spaces)
+    model = to_onnx(hierarchy, saved.spaces)
     with replacing(path) as scratch:
         scratch.write_bytes(model)
     return path

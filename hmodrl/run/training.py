@@ -1,209 +1,200 @@
-"""Takes a plan through its stages: trains, logs, keeps the best weights, saves, and scores the result."""
+"""Takes a plan through its stages: trains, logs, evaluates and saves."""
 
-import logging
-import math
+import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from hmodrl import kinds, settings
-from hmodrl.errors import Interrupted, UserError
-from hmodrl.hierarchy.evaluate import Scores, evaluate, own_randomness
-from hmodrl.hierarchy.record import Recorder, Tally
-from hmodrl.hierarchy.trainer import Trainer
-from hmodrl.monitor.board import Board, control
-from hmodrl.run import CHOOSING, SCORING
-from hmodrl.run.folder import CHECKPOINT, CURVES, SUMMARY, TENSORBOARD, overridden, save_config, save_hierarchy
-from hmodrl.run.machine import stop_requests, using_threads
+from hmodrl.errors import Interrupted
+from hmodrl.hierarchy.trainer import Job, Trainer
+from hmodrl.monitor.board import Board
+from hmodrl.run.folder import overridden, save_config
 from hmodrl.run.plan import Plan
-from hmodrl.storage import inside, write_json, write_tree
-from hmodrl.vector.make import optimum
+from hmodrl.run.process import STOP_SIGNALS, stop_requests, using_threads
+from hmodrl.run.progress import Progress, restoring, save_checkpoint
+from hmodrl.run.selection import Selection
+from hmodrl.vector.generators import own_randomness
+
+REPORT_EVERY = 256  # steps between calls of the callback, and moves of the progress bar
+
+
+@dataclass(frozen=True)
+class Status:
+    """What a callback is shown."""
+
+    steps: int  # the environment steps learned from so far
+    _read: Callable[[], dict[str, float]]
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """TensorBoard's scalars by tag: the trainer's as they are now, and those of the latest evaluation."""
+        return self._read()
+
+
+Callback = Callable[[Status], bool | None]
+
+
+def make_bar(shown: bool, **options: Any) -> tqdm:
+    pace = 0.2 if sys.stderr.isatty() else 10  # in a log file, every redraw stays
+    return tqdm(mininterval=pace, miniters=0, disable=not shown, **options)
 
 
 @dataclass
-class Progress:
-    """What a checkpoint holds besides the hierarchy and the trainer."""
-
-    stages: list[dict[str, Any]] = field(default_factory=list)  # those finished
-    seconds: float = 0.0
-    choosing_steps: int = 0
-    best: dict[str, Any] | None = None
-    best_score: float = -math.inf
-    curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
-    extras: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def steps(self) -> int:
-        return sum(stage["env_steps"] for stage in self.stages)
-
-
-def score(plan: Plan, recorder: Recorder | None = None) -> dict[str, Any]:
-    """The `eval` object of a summary."""
-    config = plan.config
-    seed = (config.seed, SCORING)
-    scores = evaluate(
-        plan.hierarchy, plan.task, config.eval.episodes, seed, config.eval.max_steps, config.gamma, recorder
-    )
-    return scores.summary(vector=plan.task.spaces.rewards > 0) | {"optimum": optimum(plan.task)}
-
-
-@contextmanager
-def _restoring() -> Iterator[None]:
-    try:
-        yield
-    except (KeyError, IndexError, TypeError) as error:
-        raise UserError(f"{CHECKPOINT} does not belong to this run, or is damaged: {error!r}.") from None
-
-
 class Training:
-    def __init__(self, plan: Plan, folder: Path, checkpoint: dict[str, Any] | None, progress_bar: bool) -> None:
-        self.plan, self.config, self.hierarchy, self.folder = plan, plan.config, plan.hierarchy, folder
-        self.stages = plan.config.stages or []
-        self.progress, self._trainer_state, self._start = Progress(), None, 0
-        self._progress_bar = progress_bar
-        if checkpoint:
-            with _restoring():
-                self.progress, self._start = Progress(**checkpoint["progress"]), checkpoint["step"]
-                self._trainer_state = checkpoint["trainer"]
-                self.hierarchy.set_state(checkpoint["hierarchy"])
+    """A run in a folder saves checkpoints there. One in memory keeps its trainers' states in `progress`."""
 
-    def run(self) -> dict[str, Any]:
-        total = sum(stage.steps for stage in self.stages)
-        self._log_every = max(total // self.config.log_points, 1) if self.config.log_points else total + 1
-        self._clock = time.perf_counter()
-        pace = 0.2 if sys.stderr.isatty() else 10  # in a log file, every redraw stays
-        with (
-            stop_requests() as self._stop,
-            closing(Board(inside(self.folder, TENSORBOARD), self._start + bool(self._start))) as self.board,
-            tqdm(
-                total=total, initial=self._start, unit=" steps", mininterval=pace, disable=not self._progress_bar
-            ) as self._bar,
-        ):
-            if not self._start:
-                self.board.introduce(self.hierarchy, self.config)
+    plan: Plan
+    progress: Progress
+    folder: Path
+    in_memory: bool = False
+    logdir: Path | None = None
+    progress_bar: bool = True
+    callback: Callback | None = None
+    starts: Sequence[int] = ()  # the steps that each stage had taken before this budget
+
+    def run(self) -> Plan:
+        """Gives the plan, with whatever its trainers have chosen."""
+        config, progress = self.plan.config, self.progress
+        stages, start = config.stages or [], progress.steps
+        total = sum(stage.steps for stage in stages)
+        earlier = sum(stage["env_steps"] for stage in progress.earlier)
+        self._log_every = max((total - sum(self.starts)) // config.log_points, 1) if config.log_points else total + 1
+        self._clock, self._halted, self._evaluation = time.perf_counter(), False, {}  # type: ignore[var-annotated]
+        with ExitStack() as stack:
+            self._stop = stack.enter_context(stop_requests([signal.SIGINT] if self.in_memory else STOP_SIGNALS))
+            self._bar = stack.enter_context(
+                make_bar(self.progress_bar, total=earlier + total, initial=start, unit=" steps")
+            )
+            self._board = self.logdir and stack.enter_context(closing(Board(self.logdir, start + bool(start))))
+            if not start:
+                if self._board:
+                    self._board.introduce(self.plan.hierarchy, config)
                 self._save(None)
-            while len(self.progress.stages) < len(self.stages):
-                self._train(len(self.progress.stages))
-        with (
-            using_threads(self.config.threads),
-            closing(Board(inside(self.folder, TENSORBOARD), total + 1)) as self.board,
-        ):
-            return self._conclude()
+            while progress.stage < len(stages) and not self._halted:
+                self._train(stages[progress.stage], progress.stage == len(stages) - 1)
+        return self.plan
 
-    def _train(self, index: int) -> None:
-        stage, config, progress = self.stages[index], self.config, self.progress
-        job = replace(self.plan, config=config).job(index, self.folder)
-        options = job.settings
+    def _train(self, stage: settings.Stage, is_last: bool) -> None:
+        config, progress, index = self.plan.config, self.progress, self.progress.stage
+        job = self.plan.job(index, self.folder, self.starts[index] if index < len(self.starts) else 0)
         self._bar.set_description(stage.layer)
         maker = kinds.find("trainer", stage.kind, "stages")
         with (
             using_threads(config.threads),
             own_randomness(job.seed),
-            closing(kinds.make(maker, stage.args, f"stages.{index}", job=job)) as trainer,
+            closing(kinds.adapted(kinds.make(maker, stage.args, f"stages.{index}", job=job), Trainer)) as trainer,
         ):
-            if self._trainer_state is not None:
-                with _restoring():
-                    trainer.set_state(self._trainer_state)
-                self._trainer_state = None
-            # Only the last stage is checked. So how often we check never changes what a later stage starts from.
-            checks = config.eval.checks if index == len(self.stages) - 1 else 0
-            keep_best = options.keep_best and getattr(trainer, "keeps_best", True)
-            started = time.perf_counter()
-            self._loop(trainer, -(-stage.steps // checks) if checks else stage.steps + 1, options, keep_best)
-            seconds = time.perf_counter() - started
-            progress.extras |= (found := trainer.finish())
-        if "chosen" in found:
-            self.config = settings.parse(settings.Config, overridden(config.model_dump(mode="json"), found["chosen"]))
-            save_config(self.folder, self.config, self.plan.task.spaces)
-        if checks:
-            self._check(trainer, keep_best)
-        self._log(trainer.metrics(), trainer)
-        if progress.best:
-            self.hierarchy.set_state(progress.best)
-        facts = {"env_steps": trainer.steps, "updates": trainer.updates, "loop_seconds": seconds}
-        progress.stages.append({"layer": stage.layer, "kind": stage.kind} | facts)
-        progress.best = None
-        self._save(None)
+            if str(index) in progress.trainers:
+                with restoring():
+                    trainer.set_state(progress.trainers[str(index)])
+                del progress.trainers[str(index)]
+            progress.stages += [{}] * (index + 1 - len(progress.stages))
+            progress.stages[index] = {"layer": stage.layer, "kind": stage.kind, "loop_seconds": 0.0} | progress.stages[
+                index
+            ]
+            self._count(trainer)
+            keeps_best = job.settings.keep_best and trainer.keeps_best
+            # Only the last stage is evaluated. So how often that is never changes what a later stage starts from.
+            selection = Selection(self.plan, progress.selection, keeps_best, self._tick)
+            selection.checks *= is_last
+            try:
+                self._loop(trainer, job, selection)
+                found = trainer.finish() if trainer.done else {}
+                trainer.publish()
+            finally:
+                if self.in_memory:
+                    with suppress(Exception):  # a trainer that has failed may have no state worth keeping
+                        progress.trainers[str(index)] = self._state(trainer)
+        with using_threads(config.threads):
+            self._conclude(trainer, job, selection, found)
 
-    def _loop(self, trainer: Trainer, check_every: int, options: settings.Trainer, keep_best: bool) -> None:
+    def _loop(self, trainer: Trainer, job: Job, selection: Selection) -> None:
+        check_every = -(-(job.steps - job.start) // selection.checks) if selection.checks else job.steps + 1
         chores = (
-            (self._log_every, lambda: self._log(trainer.metrics(), trainer)),
-            (check_every, lambda: self._check(trainer, keep_best)),
-            (options.checkpoint_every, lambda: self._save(trainer)),
-            (256, lambda: self._bar.update(self.progress.steps + trainer.steps - self._bar.n)),
+            (self._log_every, lambda: self._log(trainer.metrics())),
+            (check_every, lambda: self._check(trainer, job, selection)),
+            (job.settings.checkpoint_every, lambda: self._save(trainer)),
+            (REPORT_EVERY, lambda: self._report(trainer)),
         )
-        while not trainer.done:
-            before = trainer.steps
-            due = min((before // every + 1) * every for every, _ in chores)
+        started = time.perf_counter()
+        while not (trainer.done or self._halted):
+            before = trainer.steps - job.start
+            due = job.start + min((before // every + 1) * every for every, _ in chores)
             while not (trainer.steps >= due or trainer.done or self._stop):
                 trainer.step()
+            self._count(trainer)
             for every, chore in chores:
-                if trainer.steps // every > before // every and not trainer.done:
+                if (trainer.steps - job.start) // every > before // every and not trainer.done:
                     chore()
             if self._stop:
                 self._save(trainer)
-                raise Interrupted(self.folder, self._stop[0])
-        chores[-1][1]()
+                raise KeyboardInterrupt if self.in_memory else Interrupted(self.folder, self._stop[0])
+        self.progress.stages[self.progress.stage]["loop_seconds"] += time.perf_counter() - started
 
-    def _log(self, values: dict[str, float], trainer: Trainer) -> None:
-        step = self.progress.steps + trainer.steps
-        self.board.scalars(values, step)
+    def _conclude(self, trainer: Trainer, job: Job, selection: Selection, found: dict[str, Any]) -> None:
+        progress = self.progress
+        progress.extras |= found
+        if "chosen" in found:
+            config = settings.parse(settings.Config, overridden(self.plan.config.model_dump(), found["chosen"]))
+            self.plan = replace(self.plan, config=config)
+            if not self.in_memory:
+                save_config(self.folder, config, self.plan.task.spaces)
+        if selection.checks:
+            self._check(trainer, job, selection)
+        self._log(trainer.metrics())
+        if not self._halted:
+            self._report(trainer)
+        spent, self._evaluating = selection.state["spent"], 0
+        progress.extras["kept_step"] = selection.keep(trainer.steps - job.start, progress.steps)
+        progress.choosing_steps += selection.state["spent"] - spent
+        progress.stage, progress.selection = progress.stage + 1, {}
+        self._save(None)
+
+    def _count(self, trainer: Trainer) -> None:
+        self.progress.stages[self.progress.stage] |= {"env_steps": trainer.steps, "updates": trainer.updates}
+
+    def _state(self, trainer: Trainer) -> dict[str, Any]:
+        self._count(trainer)
+        return trainer.get_state()
+
+    def _report(self, trainer: Trainer) -> None:
+        self._bar.update(self.progress.steps - self._bar.n)
+        if self.callback:
+            answer = self.callback(Status(self.progress.steps, lambda: trainer.metrics() | self._evaluation))
+            self._halted = answer is not None and not answer
+
+    def _log(self, values: dict[str, float]) -> None:
+        if self._board:
+            self._board.scalars(values, self.progress.steps)
         for tag, value in values.items():
-            self.progress.curves.setdefault(tag, []).append((step, value))
+            self.progress.curves.setdefault(tag, []).append((self.progress.steps, value))
 
-    def _check(self, trainer: Trainer, keep_best: bool) -> None:
-        getattr(trainer, "publish", lambda: None)()
-        config, progress = self.config, self.progress
-        seed, episodes = (config.seed, CHOOSING), config.eval.check_episodes
-        shared = config.log_points and any(len(layer.members) > 1 for layer in self.hierarchy.layers)
-        tally = Tally(self.hierarchy, self.plan.task) if shared else None
-        scores: Scores = evaluate(self.hierarchy, self.plan.task, episodes, seed, config.eval.max_steps, watch=tally)
-        progress.choosing_steps += scores.steps
-        self._log({"eval/return": scores.mean} | (control(tally.turns(episodes)) if tally else {}), trainer)
-        self._bar.set_postfix_str(f"return {scores.mean:.4g}", refresh=False)
-        if keep_best and scores.mean >= progress.best_score:
-            progress.best, progress.best_score = self.hierarchy.get_state(), scores.mean
+    def _check(self, trainer: Trainer, job: Job, selection: Selection) -> None:
+        trainer.publish()
+        spent, self._evaluating = selection.state["spent"], 0
+        if found := selection.check(trainer.steps - job.start, self.progress.steps):
+            self._log(found)
+            self._evaluation = found
+        self.progress.choosing_steps += selection.state["spent"] - spent
+        self._bar.set_postfix_str(f"return {self._evaluation['eval/return']:.4g}" if self._evaluation else "", False)
+
+    def _tick(self, steps: int) -> None:
+        self._evaluating += steps
+        if self.progress_bar:
+            self._bar.set_postfix_str(f"evaluating: {self._evaluating:,} steps", refresh=False)
+            self._bar.update(0)
 
     def _save(self, trainer: Trainer | None) -> None:
-        """The modules, at their best so far, and then the checkpoint."""
         now, progress = time.perf_counter(), self.progress
         progress.seconds, self._clock = progress.seconds + now - self._clock, now
-        state: dict[str, Any] = {"trainer": trainer and trainer.get_state(), "hierarchy": self.hierarchy.get_state()}
-        self.hierarchy.set_state(progress.best or state["hierarchy"])
-        save_hierarchy(self.folder, self.hierarchy)
-        self.hierarchy.set_state(state["hierarchy"])
-        step = progress.steps + (trainer.steps if trainer else 0)
-        write_json(inside(self.folder, CURVES), {"curves": progress.curves})
-        write_tree(inside(self.folder, CHECKPOINT), state | {"progress": vars(progress), "step": step})
-
-    def _conclude(self) -> dict[str, Any]:
-        config, progress = self.config, self.progress
-        try:
-            if config.log_points:
-                seed, checked = (config.seed, SCORING), "eval/return" in progress.curves
-                self.board.episode(self.hierarchy, self.plan.task, seed, progress.steps, progress.seconds, checked)
-        except Exception as error:  # no picture is worth a run's result
-            logging.getLogger(__name__).warning("TensorBoard has no pictures of this run: %r", error)
-        summary: dict[str, Any] = {
-            "name": config.name,
-            "seed": config.seed,
-            "env_steps": progress.steps,
-            "updates": sum(stage["updates"] for stage in progress.stages),
-            "train_seconds": progress.seconds,
-            "choosing_steps": progress.choosing_steps,
-            "stages": progress.stages,
-            "eval": score(self.plan),
-        } | progress.extras
-        self.board.result(summary)
-        if "front" in summary:
-            from hmodrl.monitor.front import plot_front  # matplotlib is slow to import
-
-            plot_front(summary, inside(self.folder, "front.png"))
-        write_json(self.folder / SUMMARY, summary)
-        return summary
+        if not self.in_memory:
+            trainers = {str(progress.stage): self._state(trainer)} if trainer else {}
+            save_checkpoint(self.folder, self.plan.hierarchy, replace(progress, trainers=trainers))

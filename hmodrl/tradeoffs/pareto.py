@@ -12,7 +12,7 @@ from hmodrl.hierarchy.layer import Layer
 from hmodrl.hierarchy.trainer import Job
 from hmodrl.settings import Count, Share
 from hmodrl.tradeoffs.search import Arbiters, Candidate, SearchTrainer
-from hmodrl.vector.make import Task
+from hmodrl.vector.task import Task
 
 NEGLIGIBLE = 0.01  # an episode of the sweep stops once the discount has fallen to this
 DIGITS = 6  # returns that agree this far, relative to the largest, are one point

@@ -9,7 +9,7 @@ import numpy as np
 
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.evaluate import MAX_ENVS, evaluate
-from hmodrl.hierarchy.trainer import Job
+from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.settings import Count
 from hmodrl.tradeoffs.arrangements import Arrangement, Arrangements
 
@@ -25,13 +25,13 @@ class Candidate:
     discounted: Any = 0.0  # the mean discounted return, [components]
 
 
-class SearchTrainer:
+class SearchTrainer(Trainer):
     """Random search, with a race against luck: a leader's episodes double until it has `max_episodes` or falls back.
 
     Candidates that have played equally often have met the same episodes.
     """
 
-    needs_members = keeps_best = False
+    needs_members = keeps_best = reads_settings = False
     gamma = 1.0
 
     def __init__(

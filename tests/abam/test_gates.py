@@ -23,17 +23,22 @@ def with_network(maker, names=NAMES, **keys):
     return gate
 
 
+def attached(gate):
+    gate.attach(NAMES, OUTPUTS, *[SPACES] * isinstance(gate, RuleGate))
+    return gate
+
+
 def test_a_fixed_gate_ignores_the_layer_above():
-    assert FixedGate(NAMES, OUTPUTS, 0.25)(ABOVE, OBS).tolist() == [[0.25] * 3] * 4
+    assert attached(FixedGate(0.25))(ABOVE, OBS).tolist() == [[0.25] * 3] * 4
 
 
 def test_a_rule_gate_opens_the_module_that_is_named_above():
-    assert RuleGate(NAMES, OUTPUTS, SPACES)(ABOVE, OBS).tolist() == [[inf, 0, inf]] * 2 + [[0, inf, inf]] * 2
+    assert attached(RuleGate())(ABOVE, OBS).tolist() == [[inf, 0, inf]] * 2 + [[0, inf, inf]] * 2
 
 
 def test_rules_apply_in_order_where_output_and_observation_match():
     rules = [Rule(obs={"wet": 1}, set={"c": 0.5}), Rule(output="a", obs={"wet": 1}, set={"a": "closed", "c": 0.75})]
-    gate = RuleGate(NAMES, OUTPUTS, SPACES, rules, default=1, chosen=0.25)
+    gate = attached(RuleGate(rules, default=1, chosen=0.25))
     assert gate(ABOVE, OBS).tolist() == [[1, 0.25, 1], [1, 0.25, 0.5], [0.25, 1, 1], [inf, 1, 0.75]]
 
 
@@ -47,7 +52,7 @@ def test_rules_apply_in_order_where_output_and_observation_match():
 )
 def test_a_rule_about_something_unknown_is_refused(rule, message):
     with pytest.raises(UserError, match=message):
-        RuleGate(NAMES, OUTPUTS, SPACES, [rule])
+        attached(RuleGate([rule]))
 
 
 def test_a_function_gate_is_told_the_name_of_the_output_and_closes_what_it_leaves_out():

@@ -8,8 +8,8 @@ import rivals
 from pytest import approx
 
 import hmodrl
-from hmodrl.dqn.gates import Relabelled
 from hmodrl.errors import Interrupted
+from hmodrl.hierarchy.rollout import Rollout
 
 FINE_AND_WET = {"obs": np.array([0, 1])}
 
@@ -83,7 +83,7 @@ def test_a_larger_reward_for_one_objective_changes_no_decision(tmp_path):
 @pytest.mark.parametrize(("gate", "kind"), [("learned", "gate"), ("decision_values", "decision_values")])
 def test_an_interrupted_gate_goes_on_to_the_same_weights(tmp_path, monkeypatch, gate, kind):
     config = rivals.config(rivals.Weather, {"kind": kind, "steps": 1200}, gate=gate)
-    expected, calls, step = trained(config, tmp_path / "whole").hierarchy["main"].gate.weights, [], Relabelled.__next__
+    expected, calls, step = trained(config, tmp_path / "whole").hierarchy["main"].gate.weights, [], Rollout.__next__
 
     def interrupting(rollout):
         calls.append(1)
@@ -91,7 +91,7 @@ def test_an_interrupted_gate_goes_on_to_the_same_weights(tmp_path, monkeypatch, 
             signal.raise_signal(signal.SIGINT)
         return step(rollout)
 
-    monkeypatch.setattr(Relabelled, "__next__", interrupting)
+    monkeypatch.setattr(Rollout, "__next__", interrupting)
     with pytest.raises(Interrupted):
         trained(config, tmp_path / "cut")
     resumed = hmodrl.resume(tmp_path / "cut", trust=True, progress_bar=False)

@@ -60,7 +60,7 @@ def test_modules_of_different_shapes_share_a_layer(tmp_path):
 
 
 def test_dying_is_no_way_to_save_step_costs(tmp_path):
-    never = {"objective": {"kind": "event", "key": "never", "step_reward": -1}}
+    never = {"objective": {"kind": "event", "key": "won", "step_reward": -1}}
     run = toys.train(
         tmp_path, toys.Echo, env={"args": {"space": "shifted"}}, layers={"main": {"modules": {"m": never}}}
     )
@@ -110,5 +110,5 @@ def test_a_loss_that_blows_up_names_the_module(tmp_path):
 
 
 def test_a_replay_too_large_for_memory_is_refused_with_its_size(tmp_path):
-    with pytest.raises(UserError, match=r"needs 312\.0 GB"):  # 108 bytes of image and 48 of bookkeeping a row
+    with pytest.raises(UserError, match=r"needs 336\.0 GB"):  # 108 bytes of image and 60 of bookkeeping a row
         toys.train(tmp_path, toys.Echo, env={"args": {"space": "image"}}, trainer={"replay_size": 2e9})

@@ -4,7 +4,7 @@ from minigrid.core.world_object import Door, Key
 
 from hmodrl import settings
 from hmodrl.envs.minigrid import PartialView
-from hmodrl.vector.make import inspect_task
+from hmodrl.vector.task import inspect_task
 
 
 def test_a_bare_minigrid_view_is_read_as_codes_and_a_rendered_one_as_an_image():

@@ -122,7 +122,7 @@ def test_modules_that_never_fire_are_pointed_out_with_the_cause(tmp_path):
 
 
 def test_modules_that_never_learned_are_pointed_out_with_the_cause(tmp_path):
-    modules = {"good": {}, "forgotten": {}, "unpaid": {"objective": {"kind": "event", "key": "never"}}}
+    modules = {"good": {}, "forgotten": {}, "unpaid": {"objective": {"kind": "reward", "scale": 0}}}
     stages = [{"layer": "main", "modules": ["good", "unpaid"]}]
     toys.train(tmp_path, toys.OneState, layers={"main": {"modules": modules}}, stages=stages, steps=400)
     text = text_of(hmodrl.report(tmp_path, trust=True))

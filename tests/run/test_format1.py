@@ -1,6 +1,8 @@
 """Runs saved in format 1, which every release must open. Never save these fixtures again."""
 
+import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,46 @@ import toys
 import hmodrl
 
 ROOT = Path(__file__).parents[2]
+
+KINDS = ROOT / "tests/fixtures/format1_kinds.zip"  # a finished and an interrupted run of each module, gate and trainer
+
+
+@pytest.fixture(params=sorted({name.split("/")[0] for name in zipfile.ZipFile(KINDS).namelist()}))
+def kind(request, tmp_path):
+    with zipfile.ZipFile(KINDS) as file:
+        file.extractall(tmp_path, [name for name in file.namelist() if name.startswith(f"{request.param}/")])
+    return tmp_path / request.param
+
+
+def test_each_kind_acts_and_scores_as_it_did(kind):
+    """acted.json has what format 1's own code did in the episode of seed 1."""
+    agent, env, acted = (
+        hmodrl.load(kind / "finished"),
+        hmodrl.load_env(kind / "finished"),
+        json.loads((kind / "acted.json").read_text()),
+    )
+    (obs, info), state = env.reset(seed=1), None
+    for action, value in zip(acted["actions"], acted["best_values"], strict=True):
+        chosen, state = agent.predict(obs, state, info=info)
+        assert (chosen, list(agent.traces.values())[-1].values.max()) == (action, pytest.approx(value, rel=1e-4))
+        obs, *_, info = env.step(action)
+    saved, now = json.loads((kind / "finished/summary.json").read_text())["eval"], hmodrl.evaluate(kind / "finished")
+    assert [now[key] for key in ("return_mean", "length_mean")] == pytest.approx(
+        [saved["return_mean"], saved["length_mean"]]
+    )
+
+
+def test_each_kind_resumes_to_its_end(kind):
+    whole = json.loads((kind / "finished/summary.json").read_text())
+    resumed = hmodrl.resume(kind / "interrupted", progress_bar=False).summary
+    counts = [
+        [(stage["kind"], stage["updates"]) for stage in run["stages"] if stage["kind"] != "planner"]
+        for run in (whole, resumed)
+    ]
+    assert counts[0] == counts[1] and resumed["env_steps"] == pytest.approx(
+        whole["env_steps"], rel=0.05
+    )  # a search ends unevenly
+    assert hmodrl.evaluate(kind / "interrupted") == resumed["eval"]
 
 
 @pytest.fixture
@@ -36,4 +78,4 @@ def test_both_get_a_report(runs):
 
 def test_the_shipped_cartpole_module_balances(tmp_path):
     layers = {"main": {"load": str(ROOT / "modules/cartpole/main")}}
-    assert toys.train(tmp_path, "CartPole-v1", layers=layers).summary["eval"]["return_mean"] >= 475
+    assert toys.train(tmp_path, "CartPole-v1", steps=None, layers=layers).summary["eval"]["return_mean"] >= 475

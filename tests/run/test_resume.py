@@ -107,7 +107,7 @@ def test_a_full_disk_keeps_the_previous_checkpoint(tmp_path, monkeypatch):
 
     def fill_the_disk(arrays, path, metadata):
         save_file(arrays, path, metadata)
-        if metadata and json.loads(metadata["tree"])["step"] == 600:
+        if "tree" in metadata and json.loads(metadata["tree"])["step"] == 600:
             path.write_bytes(path.read_bytes()[:100])
             raise OSError(28, "No space left on device")
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import hmodrl
 from hmodrl import UserError, settings
-from hmodrl.hierarchy.agent import Agent
+from hmodrl.hierarchy.actor import Actor
 from hmodrl.run.folder import save_config, save_hierarchy
 from hmodrl.run.plan import make_plan
 
@@ -49,7 +49,7 @@ def test_any_module_gives_the_same_values_after_saving(tmp_path_factory, name, s
     save_hierarchy(folder, plan.hierarchy)
     save_config(folder, plan.config, plan.task.spaces)
     obs = toys.SPACES[space][1](1)
-    before = Agent(plan.hierarchy, plan.task.spaces).action_values(obs)[name]
+    before = Actor(plan.hierarchy, plan.task.spaces).action_values(obs)[name]
     assert before.any() and np.array_equal(hmodrl.load(folder, trust=True).action_values(obs)[name], before)
     assert len(list(folder.glob("modules/*/*/module.json"))) == 1
 
@@ -92,7 +92,10 @@ def test_a_loaded_module_learns_on_only_if_it_is_unfrozen(tmp_path):
     for frozen in (None, False):
         module = {"load": str(first / "modules/main/dqn"), "frozen": frozen}
         run = toys.train(
-            tmp_path / str(frozen), "CartPole-v1", steps=400, layers={"main": {"modules": {"dqn": module}}}
+            tmp_path / str(frozen),
+            "CartPole-v1",
+            steps=None if frozen is None else 400,
+            layers={"main": {"modules": {"dqn": module}}},
         )
         assert (toys.weights(run.folder) == toys.weights(first)) == (frozen is None)
 
@@ -104,8 +107,8 @@ def test_a_loaded_module_learns_on_only_if_it_is_unfrozen(tmp_path):
         (lambda m: shutil.copy(m / "../../order/order/weights.safetensors", m), "does not match"),
         (lambda m: (m / "weights.safetensors").unlink(), "missing"),
         (lambda m: (m / "module.json").write_text("{"), "damaged"),
-        (lambda m: edit(m / "module.json", "format", 2), "Upgrade hmodrl"),
-        (lambda m: edit(m / "../../../run.json", "format", 2), "Upgrade hmodrl"),
+        (lambda m: edit(m / "module.json", "format", 3), "Upgrade hmodrl"),
+        (lambda m: edit(m / "../../../run.json", "format", 3), "Upgrade hmodrl"),
         (lambda m: edit(m / "module.json", "network.hidden", [16384] * 9), "past the limit"),
     ],
 )

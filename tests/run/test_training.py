@@ -7,7 +7,7 @@ from toys import SMALL_MAZE
 
 import hmodrl
 from hmodrl import UserError
-from hmodrl.run import training
+from hmodrl.run import selection
 from hmodrl.run.folder import claimed
 from hmodrl.run.plan import share_out
 
@@ -40,19 +40,21 @@ def test_the_papers_hierarchy_eats_once_in_two_periods(tmp_path):
 
 
 def test_the_best_weights_are_kept_and_the_latest_among_equals(tmp_path, monkeypatch):
-    seen, evaluate = [], training.evaluate
+    seen, evaluate = [], selection.evaluate
 
-    def scripted(hierarchy, task, episodes, seed, *rest, **more):
-        scores = evaluate(hierarchy, task, episodes, seed, *rest, **more)
-        seen.append((seed, hierarchy.layers[0].members[0].weights["bias1"].copy()))
-        scores.returns[:] = [1, 5, 5, 2, 0][len(seen) - 1]
+    def scripted(hierarchy, task, episodes, seed, *rest):
+        scores = evaluate(hierarchy, task, episodes, seed, *rest)
+        seen.append(hierarchy.layers[0].members[0].weights["bias1"].copy())
+        scores.returns[:] = [1, 5, 5, 2][len(seen) - 1]
         return scores
 
-    monkeypatch.setattr(training, "evaluate", scripted)
-    toys.train(tmp_path, "CartPole-v1", steps=800, eval={"checks": 4}, trainer={"keep_best": True})
+    monkeypatch.setattr(selection, "evaluate", scripted)
+    run = toys.train(
+        tmp_path, "CartPole-v1", steps=800, eval={"checks": 4, "check_episodes": 2}, trainer={"keep_best": True}
+    )
     kept = hmodrl.load(tmp_path).hierarchy.layers[0].members[0].weights["bias1"]
-    assert [np.array_equal(kept, bias) for _, bias in seen] == [False, False, True, False, True]
-    assert seen[-1][0] != seen[0][0]  # the score comes from other episodes than the choice
+    assert [np.array_equal(kept, bias) for bias in seen] == [False, False, True, False]
+    assert run.summary["kept_step"] == 600
 
 
 def test_the_first_reward_is_undiscounted(tmp_path):

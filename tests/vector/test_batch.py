@@ -6,7 +6,7 @@ import toys
 
 from hmodrl import UserError, settings
 from hmodrl.vector.batch import Envs
-from hmodrl.vector.make import inspect_task
+from hmodrl.vector.task import inspect_task
 
 
 def task(factory, **changes):

@@ -40,6 +40,9 @@ class Verdict(NamedTuple):
 
 
 class Arbiter(Protocol):
-    """An arbiter that reads `bids.reached` sets `needs_reached = True`."""
+    @property
+    def needs_reached(self) -> bool:
+        """Optional: true if it reads `bids.reached`."""
+        return False
 
     def __call__(self, bids: Bids, state: State, first: Array) -> tuple[Verdict, State]: ...

@@ -5,15 +5,27 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from hmodrl.abam.arbiters import Bids, Verdict
+from hmodrl.abam.arbiters import Arbiter, Bids, Verdict
 from hmodrl.abam.evidence import proposals, regret, selection_probability
 from hmodrl.arrays import Array, State, choose, count_to, floats, largest, namespace, pick
-from hmodrl.settings import Positive
+from hmodrl.settings import Configured, Positive
 
 
 @dataclass
-class AbamArbiter:
-    """A module fires when its accumulator passes its threshold, and the largest margin wins. `decay` is λ."""
+class AbamArbiter(Configured, Arbiter):
+    """Each module gathers evidence p in an accumulator, A ← λ·A + p, and fires when that passes its threshold.
+
+    Among those that fire, the largest margin wins.
+
+    Args:
+        decay: λ.
+        evidence: What p is: the probability of the module's own choice, that of each output, or what the module
+            loses if a rival acts.
+        temperature: Of the softmax behind those probabilities, in units of the module's spread of values.
+        fallback: Who acts when none fires: the open module of highest priority, or the last winner.
+        reset: What empties an accumulator besides a new episode: its firing, or the objective in control being reached.
+        indifference: Among its actions this near its best, the winner takes the one that the others like best.
+    """
 
     decay: Annotated[float, Field(ge=0, lt=1)] = 0.0
     evidence: Literal["confidence", "per_output", "regret"] = "confidence"

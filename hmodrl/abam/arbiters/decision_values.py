@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from hmodrl.abam.arbiters import Bids, Verdict
+from hmodrl.abam.arbiters import Arbiter, Bids, Verdict
 from hmodrl.abam.arbiters.sum import vote
 from hmodrl.arrays import Array, State, largest, namespace
+from hmodrl.settings import Configured
 
 
 @dataclass
-class DecisionValuesArbiter:
+class DecisionValuesArbiter(Configured, Arbiter):
     """Each module's values are scaled to span 0…1. Its decision value is 1 − its threshold, as set by the gate."""
 
     def __call__(self, bids: Bids, state: State, first: Array) -> tuple[Verdict, State]:

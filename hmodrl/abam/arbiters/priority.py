@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 from pydantic import NonNegativeFloat
 
-from hmodrl.abam.arbiters import FORBIDDEN, Bids, Verdict
+from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids, Verdict
 from hmodrl.arrays import Array, State, floats, largest, namespace, pick
+from hmodrl.settings import Configured
 
 
 @dataclass
-class PriorityArbiter:
+class PriorityArbiter(Configured, Arbiter):
     """With `indifference`, the order is lexicographic: each open module in turn keeps the actions within that much
     of the best that are left, and the last one chooses.
     """

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from hmodrl.abam.arbiters import FORBIDDEN, Bids, Verdict
+from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids, Verdict
 from hmodrl.arrays import Array, State, namespace, pick
+from hmodrl.settings import Configured
 
 
 @dataclass
-class SumArbiter:
+class SumArbiter(Configured, Arbiter):
     """Without `normalize`, values are added in their objectives' own units, so the size of a reward matters."""
 
     normalize: bool = True

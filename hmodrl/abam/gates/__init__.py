@@ -5,13 +5,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from hmodrl.arrays import Array, Observation
+from hmodrl.arrays import NO_WEIGHTS, Array, Observation
 from hmodrl.errors import UserError, choices
 from hmodrl.settings import Settings, Threshold, level, parse
 
 
 class Gate(Protocol):
-    """A gate that learns keeps a dict of arrays in `weights`, which is saved with the run."""
+    weights: Mapping[str, np.ndarray] = NO_WEIGHTS
+    """Optional: what a gate that learns saves with the run."""
+
+    trainer: str | None = None
+    """Optional: the kind of stage that trains it, where a config lists no stages."""
 
     def __call__(self, above: Array, obs: Observation) -> Array:
         """Thresholds `[envs, modules]`, infinite when closed. `above` is `[envs]`, and 0 in the top layer."""
@@ -30,7 +34,7 @@ class _Answer(Settings):
     thresholds: dict[str, Threshold]
 
 
-class GateFunction:
+class GateFunction(Gate):
     """The user's `function(above, obs) -> {module: threshold}`, called for each environment in turn.
 
     `above` is the name of the upper layer's output, or None. A module that is not named is closed.

@@ -1,14 +1,15 @@
 """Thresholds by rules, which are data."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from hmodrl.abam.gates import require_known, threshold_row
+from hmodrl.abam.gates import Gate, require_known, threshold_row
 from hmodrl.arrays import Array, Observation, namespace
 from hmodrl.errors import UserError, choices
 from hmodrl.objectives.reach import Match, Values
-from hmodrl.settings import Settings, Threshold
+from hmodrl.settings import Configured, Settings, Threshold
 from hmodrl.spaces import Spaces
 
 
@@ -20,34 +21,37 @@ class Rule(Settings):
     set: dict[str, Threshold]
 
 
-class RuleGate:
-    """Every module starts at `default`, and the one that the output above names at `chosen`. Then come the rules."""
+@dataclass
+class RuleGate(Configured, Gate):
+    """Opens the module that the layer above names, and then applies rules.
 
-    def __init__(
-        self,
-        names: list[str],
-        outputs_above: list[str],
-        spaces: Spaces,
-        rules: Sequence[Rule] = (),
-        default: Threshold = "closed",
-        chosen: Threshold = 0.0,
-    ) -> None:
-        outputs = outputs_above or [""]
-        self.table = np.array([threshold_row(names, {output: chosen}, default) for output in outputs])
-        self.rules = []
-        for rule in rules:
+    Args:
+        rules: Each is `{"output": …, "obs": {part: value}, "set": {module: threshold}}`, applied in order.
+        default: The threshold from which every module starts.
+        chosen: That of the module which the output above names.
+    """
+
+    rules: Sequence[Rule] = ()
+    default: Threshold = "closed"
+    chosen: Threshold = 0.0
+
+    def attach(self, names: list[str], outputs_above: list[str], spaces: Spaces) -> None:
+        outputs, default = outputs_above or [""], self.default
+        self.table = np.array([threshold_row(names, {output: self.chosen}, default) for output in outputs])
+        self._rows = []
+        for rule in self.rules:
             require_known(rule.set, [*names, *outputs_above])  # an output's module may have been removed
             if rule.output is not None and rule.output not in outputs_above:
                 known = choices(rule.output, outputs_above)
                 raise UserError(f"the layer above has no output {rule.output!r}. {known}")
             sets = np.outer([rule.output in (None, output) for output in outputs], [n in rule.set for n in names])
             match = Match(spaces, rule.obs) if rule.obs else None
-            self.rules.append((sets, match, threshold_row(names, rule.set, default)))
+            self._rows.append((sets, match, threshold_row(names, rule.set, default)))
 
     def __call__(self, above: Array, obs: Observation) -> Array:
         xp = namespace(above)
         thresholds = xp.asarray(self.table)[above]
-        for sets, match, row in self.rules:
+        for sets, match, row in self._rows:
             applies = xp.asarray(sets)[above]
             if match is not None:
                 applies = applies & match(obs)[:, None]

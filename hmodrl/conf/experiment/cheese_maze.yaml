@@ -4,8 +4,6 @@ env:
   id: hmodrl/CheeseMaze-v0
 eval:
   episodes: 10
-  checks: 4
-  check_episodes: 1
 network:
   hidden: [64, 64]
   shortcut: 200

@@ -29,7 +29,7 @@ layers:
 
 stages:
   - layer: places
-    modules: [centre, place1, place2, place3, place4, place5, place6, place7, place8, place9]
+    modules: [centre, "place*"]
     steps: 200
     per: cell
     at_least: 15000

@@ -15,7 +15,7 @@ layers:
 
 stages:
   - layer: places
-    modules: [centre, place1, place2, place3, place4]
+    modules: [centre, "place*"]
     steps: 200
     per: cell
     at_least: 15000

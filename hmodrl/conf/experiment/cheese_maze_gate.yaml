@@ -4,9 +4,6 @@ defaults:
   - cheese_maze
   - _self_
 
-eval:
-  checks: 10
-
 layers:
   order:
     decide: {every: 1000, on_reach: false, when: ate}

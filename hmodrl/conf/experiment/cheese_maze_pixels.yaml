@@ -5,7 +5,6 @@ env:
   args: {pixels: 1}
 eval:
   episodes: 10
-  check_episodes: 1
 gamma: 0.9
 network:
   conv: [[8, 3, 1]]

@@ -22,9 +22,6 @@ trainer:
   max_repeat: 4
   turn_steps: 30
   compile: true
-eval:
-  checks: 5
-  check_episodes: 50
 
 layers:
   plan:

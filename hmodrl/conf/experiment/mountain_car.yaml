@@ -7,5 +7,3 @@ defaults:
 env:
   id: MountainCar-v0
 steps: 120000
-eval:
-  checks: 40

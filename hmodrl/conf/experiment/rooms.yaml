@@ -4,7 +4,6 @@ env:
   id: hmodrl/Rooms-v0
 eval:
   episodes: 1000
-  checks: 5
 
 layers:
   walk:

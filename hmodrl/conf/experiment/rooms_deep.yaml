@@ -2,7 +2,6 @@
 # An RGoal planner over landmarks steers one DQN module for each. They see positions, which may be noisy.
 env:
   id: hmodrl/Rooms-v0
-  args: {noise: 0.0, closed: []}
 eval:
   episodes: 500
   checks: 0
@@ -36,5 +35,5 @@ layers:
       inputs: [position]
 
 stages:
-  - {layer: walk, steps: 60, per: goal, env: {max_steps: 100}}
-  - {layer: plan, kind: planner, steps: 6, per: goal}
+  - {layer: walk, steps: 60, per: goal, at_least: 15000, env: {max_steps: 100}}
+  - {layer: plan, kind: planner, steps: 6, per: goal, at_least: 1500}

@@ -4,7 +4,6 @@ env:
   id: Taxi-v4
 eval:
   episodes: 3000
-  checks: 10
 
 layers:
   drive:

@@ -32,7 +32,11 @@ def _unlearned(member: Member, untrained: Member, success: list[tuple[int, float
         return "its weights are those it started with"
     if isinstance(member.module, DqnModule) and (member.weights["unit"] == UNMEASURED).all():
         return "its objective gave no reward in all of training"
-    if hasattr(member.objective, "step_reward") and success and not any(share for _, share in success):
+    if (
+        (member.objective.step_reward or member.objective.info_keys)
+        and success
+        and not any(share for _, share in success)
+    ):
         return "it did not once reach its objective in training"
     return None
 

@@ -55,7 +55,8 @@ def _layer(reason: Reason, shown: list[str]) -> dict[str, Any]:
         accumulator = _short(reason.accumulators[name]) if reason.accumulators else None
         level = _short(threshold) if threshold <= 1 else None
         modules.append([accumulator, level, int(name in reason.fired), int(name == reason.winner), cells])
-    column = list(reason.values[reason.winner]).index(reason.output)
+    outputs = list(reason.values[reason.winner])
+    column = outputs.index(reason.output) if reason.output in outputs else None  # an action with branches has several
     return {"text": reason.text, "output": reason.output, "column": column, "modules": modules}
 
 

@@ -17,6 +17,7 @@ class Score(BaseModel):
     return_mean: FiniteFloat
     return_std: FiniteFloat
     vector_return_mean: list[FiniteFloat] = []
+    reward_names: list[str] = []
     capped_episodes: int = 0
     optimum: float | None = None
 

@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
@@ -27,7 +27,7 @@ def using_threads(threads: int) -> Iterator[None]:
 
 
 @contextmanager
-def stop_requests() -> Iterator[list[int]]:
+def stop_requests(numbers: Sequence[int] = STOP_SIGNALS) -> Iterator[list[int]]:
     """A list that gains each stop signal received, so that the run can save first. A second Ctrl-C stops at once."""
     received: list[int] = []
 
@@ -36,7 +36,7 @@ def stop_requests() -> Iterator[list[int]]:
             raise KeyboardInterrupt
         received.append(number)
 
-    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
+    numbers = numbers if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, note) for number in numbers}
     try:
         yield received

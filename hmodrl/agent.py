@@ -1,0 +1,248 @@
+"""The agent: a hierarchy with its environment, which learns, acts, is scored and is saved."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium
+from gymnasium.vector import VectorEnv
+
+from hmodrl import settings
+from hmodrl.errors import UserError
+from hmodrl.hierarchy.actor import Actor
+from hmodrl.hierarchy.hierarchy import Hierarchy
+from hmodrl.io.objects import Saved
+from hmodrl.live import Live
+from hmodrl.monitor.board import Board
+from hmodrl.run.api import Overrides, rebuilt, refuse
+from hmodrl.run.folder import RUN, TENSORBOARD, SavedRun, open_run, save_config
+from hmodrl.run.plan import NOTHING_LEARNS, Plan, draft_plan, open_task, staged
+from hmodrl.run.progress import Progress, read_checkpoint, save_checkpoint
+from hmodrl.run.scoring import conclude, score
+from hmodrl.run.training import Callback, Training
+from hmodrl.spaces import MASK, Spaces
+from hmodrl.storage import replacing_folder
+from hmodrl.vector.task import Task
+
+Environment = str | gymnasium.Env | VectorEnv | Callable[[], gymnasium.Env] | Mapping[str, Any]
+Keys = Mapping[str, Any]
+
+
+class Agent(Actor):
+    """Learns, acts and is saved as in Stable-Baselines3.
+
+    Args:
+        env: A Gymnasium id, an environment, a vector environment, a callable that makes one, or a config's `env` keys.
+        layers: A `Layer`, or several by name from the top down. Without any, a scalar reward gets one DQN module,
+            and a vector reward one for each objective.
+        seed: The same seed gives the same parameters.
+        gamma: The discount of every module that has none of its own.
+        network: The keys of `Network` for every module.
+        trainer: The keys of `Trainer`, such as `{"learning_rate": 3e-4}`.
+        stages: What learns, in what order and where. By default, each layer in turn from the bottom up.
+        eval: How it is evaluated, such as `{"checks": 0}` for never during training.
+        experiment: A built-in experiment to start from, in place of `layers`.
+        logdir: Where to write TensorBoard's curves while it learns.
+        trust: Whether a loaded module may bring code with it.
+        keys: Any other key of a config, such as `device` or `threads`.
+    """
+
+    def __init__(
+        self,
+        env: Environment,
+        layers: settings.Layer | Mapping[str, settings.Layer] | None = None,
+        *,
+        seed: int | None = None,
+        gamma: float | None = None,
+        network: settings.Network | Keys | None = None,
+        trainer: settings.Trainer | Keys | None = None,
+        stages: Sequence[settings.Stage | Keys] | None = None,
+        eval: settings.Evaluation | Keys | None = None,
+        experiment: str | None = None,
+        logdir: str | Path | None = None,
+        trust: bool = False,
+        **keys: Any,
+    ) -> None:
+        keys |= {"seed": seed, "gamma": gamma, "network": network, "trainer": trainer, "stages": stages, "eval": eval}
+        keys = {k: x.model_dump(exclude_unset=True) if isinstance(x, settings.Settings) else x for k, x in keys.items()}
+        keys = {key: value for key, value in keys.items() if value is not None}
+        refuse(keys, "steps", "is an argument of learn.")
+        if layers is not None and experiment is not None:
+            raise UserError("Give layers or an experiment, not both.")
+        where = _env_keys(env)
+        task = None if experiment else open_task(settings.parse(settings.Env, where, "env"))
+        if layers is None:
+            from hmodrl.cli.presets import preset  # only now: it imports OmegaConf
+
+            name = experiment or ("per_objective" if task and task.spaces.rewards > 1 else "dqn")
+            data = preset(name, keys | {"env": {"id": None} | where})
+        else:
+            data = keys | {"env": where, "layers": _stacked(layers)}
+        config = settings.parse(settings.Config, data)
+        config = config.with_typed(keys) if layers is None else config
+        plan = draft_plan(config, replace(task or open_task(config.env), parked={}), trust)
+        self._begin(plan.config, plan.hierarchy, plan.task.spaces, logdir)
+        self._task: Task | None = plan.task
+
+    def _begin(self, config: settings.Config, hierarchy: Hierarchy, spaces: Spaces, logdir: str | Path | None) -> None:
+        super().__init__(hierarchy, spaces, config.seed)
+        self.logdir, self._config = logdir, config
+        self._task = None
+        self._opened: SavedRun | None = None  # the run that it was loaded from
+        self._learned: Progress | None = None
+        self._scratch: Any = None  # a folder for what trainers write
+        self._saved_in: set[Path] = set()
+
+    @property
+    def steps(self) -> int:
+        """The environment steps learned from so far."""
+        return self._progress.steps
+
+    @property
+    def config(self) -> settings.Config:
+        """Every setting, with each module as it is now."""
+        layers = {
+            x.name: self._config.layers[x.name].model_copy(update={"modules": {m.name: m.settings for m in x.members}})
+            for x in self.hierarchy.layers
+        }
+        return self._config.model_copy(update={"layers": layers})
+
+    def learn(self, steps: int | None = None, callback: Callback | None = None, progress_bar: bool = False) -> Self:
+        """Learn from `steps` more steps, going on with the replay buffer and the optimiser. Returns the agent.
+
+        `callback(progress)` reads `progress.steps` and `progress.metrics`, and stops the learning by returning False.
+        After Ctrl-C or an exception, the agent can still act, be saved and learn on.
+        """
+        steps = settings.parse(settings.Config, {"steps": self._config.steps if steps is None else steps}).steps
+        if callback is not None and not callable(callback):
+            raise UserError(f"callback must be a function of the progress, and is {callback!r:.60}.")
+        plan, progress = self._plan(training=True), self._progress
+        if not plan.config.stages:
+            raise UserError(f"The agent cannot learn, because {NOTHING_LEARNS}")
+        for index, stage in enumerate(progress.stages):
+            if str(index) not in progress.trainers or stage["env_steps"] < plan.job(index, Path()).envs:
+                progress.set_aside(index)
+        taken = [stage["env_steps"] for stage in progress.stages]
+        budgeted = plan.budgeted(steps, taken)
+        budgeted.check_stages()
+        self._scratch = self._scratch or tempfile.TemporaryDirectory()
+        progress.stage, progress.selection = 0, {}
+        logdir = Path(self.logdir).expanduser() if self.logdir else None
+        training = Training(budgeted, progress, Path(self._scratch.name), True, logdir, progress_bar, callback, taken)
+        try:
+            training.run()
+        finally:
+            self._config = training.plan.config.model_copy(update={"stages": plan.config.stages})
+            progress.stage, progress.selection = len(plan.config.stages), {}
+        return self
+
+    def evaluate(self, episodes: int | None = None) -> dict[str, Any]:
+        """The `eval` object of a run, from fresh episodes: `return_mean`, `return_std` and so on."""
+        plan = self._plan()
+        changes = {} if episodes is None else {"episodes": episodes}
+        return score(
+            replace(
+                plan, config=plan.config.model_copy(update={"eval": settings.changed(plan.config.eval, changes, "")})
+            )
+        )
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> Path:
+        """Score the agent, and write it as a run, with its replay buffer and optimiser.
+
+        Without `overwrite`, the folder must be new, empty, or one in which this agent has saved itself.
+        """
+        folder = Path(folder).expanduser().resolve()
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            if not (folder / RUN).is_file():
+                raise UserError(f"{folder} is not empty, and is not a run. Choose another folder.")
+            if not overwrite and folder not in self._saved_in:
+                raise UserError(f"{folder} already holds a run. Choose another folder, or pass overwrite=True.")
+        factory, progress = self._config.env.factory, self._progress
+        plan = None if isinstance(factory, Saved) and factory.obstacle else self._plan()
+        with replacing_folder(folder) as scratch:
+            if self._scratch:
+                shutil.copytree(self._scratch.name, scratch, dirs_exist_ok=True)
+            config = self.config.model_copy(update={"steps": None})
+            save_checkpoint(scratch, self.hierarchy, progress)
+            save_config(scratch, config, self.spaces)
+            with closing(Board(scratch / TENSORBOARD, 0)) as board:
+                board.introduce(self.hierarchy, config)
+                board.curves(progress.curves)
+            if plan:
+                conclude(plan, progress, scratch, progress_bar=False)
+        self._saved_in.add(folder)
+        return folder
+
+    @property
+    def _progress(self) -> Progress:
+        """A checkpoint is read only when it is needed, which acting never does."""
+        if self._learned is None:
+            opened = self._opened
+            self._learned = (
+                read_checkpoint(opened.folder, self.hierarchy, self.spaces.rewards)[0] if opened else Progress()
+            )
+        return self._learned
+
+    def _plan(self, training: bool = False) -> Plan:
+        if self._opened:
+            self._opened.require_harmless(stages=training)
+        if self._task is None:
+            task = open_task(self._config.env)
+            if not self.spaces.reading([name for name in self.spaces.parts if name != MASK]).fits(task.spaces):
+                raise UserError(
+                    f"The environment does not fit.\n  The agent has {self.spaces}.\n  It has {task.spaces}."
+                )
+            self._task, self._config = replace(task, parked={}), self._config.model_copy(update={"env": task.config})
+        if self._opened and training:
+            config = self.config.model_copy(update={"stages": self._config.stages or None})
+            return staged(config, self._task, self.hierarchy, {})
+        return Plan(self.config, self._task, self.hierarchy)
+
+
+def load(
+    run: str | Path,
+    point: int | None = None,
+    trust: bool = False,
+    overrides: Overrides = None,
+    env: Environment | None = None,
+) -> Agent:
+    """The agent of a saved run, or of one point of its front. No environment is made until it learns or is scored.
+
+    `env` takes the place of the run's own.
+    """
+    refuse(overrides, r"steps|network|layers\..+\.module_per", "cannot change an agent that is already made.")
+    saved = open_run(run, trust, overrides, point)
+    config, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
+    if env is not None:
+        config = config.model_copy(update={"env": settings.parse(settings.Env, _env_keys(env), "env")})
+        saved = replace(saved, as_saved=saved.as_saved and saved.as_saved.model_copy(update={"env": settings.Env()}))
+    agent = Agent.__new__(Agent)
+    agent._begin(config, hierarchy, saved.spaces, None)
+    agent._opened = saved
+    return agent
+
+
+def _env_keys(env: Environment) -> dict[str, Any]:
+    if isinstance(env, str):
+        return {"id": env}
+    if isinstance(env, Mapping):
+        return dict(env)
+    if not (callable(env) or isinstance(env, gymnasium.Env | VectorEnv)):
+        raise UserError(f"env must be an id, a Gymnasium environment or a callable that makes one, and is {env!r:.60}.")
+    return {"factory": Live(env)}
+
+
+def _stacked(layers: Any) -> Any:
+    """Each layer is under the one listed before it, unless any says otherwise."""
+    if isinstance(layers, settings.Layer):
+        return {"main": layers}
+    if not isinstance(layers, Mapping) or not all(isinstance(layer, settings.Layer) for layer in layers.values()):
+        raise UserError("layers must be a Layer, or a dict of them by name from the top down.")
+    if any(layer.above for layer in layers.values()):
+        return dict(layers)
+    return {name: layers[name].model_copy(update={"above": above}) for above, name in pairwise([None, *layers])}
