@@ -27,7 +27,7 @@ from hmodrl.run.scoring import conclude, score
 from hmodrl.run.training import Callback, Training
 from hmodrl.spaces import MASK, Spaces
 from hmodrl.storage import replacing_folder
-from hmodrl.vector.task import Task
+from hmodrl.vector.task import Task, by_id
 
 Environment = str | gymnasium.Env | VectorEnv | Callable[[], gymnasium.Env] | Mapping[str, Any]
 Keys = Mapping[str, Any]
@@ -167,7 +167,9 @@ class Agent(Actor):
         with replacing_folder(folder) as scratch:
             if self._scratch:
                 shutil.copytree(self._scratch.name, scratch, dirs_exist_ok=True)
-            config = self.config.model_copy(update={"steps": None})
+            config = self.config.model_copy(
+                update={"steps": None, "env": by_id(plan.task) if plan else self._config.env}
+            )
             save_checkpoint(scratch, self.hierarchy, progress)
             save_config(scratch, config, self.spaces)
             with closing(Board(scratch / TENSORBOARD, 0)) as board:

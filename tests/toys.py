@@ -209,3 +209,59 @@ def command(*arguments, **options):
     """Start `hmodrl` in a process of its own."""
     line = [sys.executable, "-m", "hmodrl", *map(str, arguments)]
     return subprocess.Popen(line, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+class Bit(gymnasium.Env):
+    """Shows a bit as `show(bit, step, rng)` in `space`, and pays 1 for the action that equals it."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, space=None, show=None, length=1):
+        self.observation_space, self.length = space or spaces.Discrete(2), length
+        self.show = show or (lambda bit, time, rng: bit)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.draw(), {}
+
+    def draw(self):
+        self.bit = int(self.np_random.integers(2))
+        return self.show(self.bit, self.time, self.np_random)
+
+    def step(self, action):
+        reward, self.time = float(action == self.bit), self.time + 1
+        return self.draw(), reward, self.time == self.length, False, {}
+
+
+class Scripted(gymnasium.Env):
+    """Shows the step's number. `pay(step, action, rng)` gives the reward, and `tell(step)` the info."""
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, pay=lambda *_: 1.0, length=1, tell=lambda _: {}):
+        self.pay, self.length, self.tell, self.observation_space = pay, length, tell, spaces.Discrete(length + 1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return 0, self.tell(0)
+
+    def step(self, action):
+        reward, self.time = self.pay(self.time, action, self.np_random), self.time + 1
+        return self.time, reward, self.time == self.length, False, self.tell(self.time)
+
+
+def agent(env, layers=None, **changes):
+    """The flat DQN of `config`, as an object."""
+    keys = {key: value for key, value in config("", **changes).items() if key not in ("env", "steps", "layers")}
+    return hmodrl.Agent(env, layers, **keys)
+
+
+def parameters(agent):
+    return {
+        (m.name, key): x.tobytes()
+        for layer in agent.hierarchy.layers
+        for m in layer.members
+        for key, x in m.weights.items()
+    }

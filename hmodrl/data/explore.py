@@ -22,7 +22,7 @@ class Explorer:
     """εz-greedy (Dabney et al., 2021): a random action is held for at least n steps with probability 1/n.
 
     `epsilon` is the share of steps spent exploring, however long the holds. With `max_repeat` 1 it is ε-greedy.
-    Each branch of an action explores on its own.
+    A hold goes on into the next episode, or short episodes would cut that share. Each branch explores on its own.
     """
 
     def __init__(self, envs: int, spaces: Spaces, max_repeat: int, rng: np.random.Generator) -> None:
@@ -33,11 +33,11 @@ class Explorer:
         self._mean_hold = float(np.log(max_repeat) + 0.5772 + 0.5 / max_repeat) if max_repeat > 1 else 1.0
         self._draws, self._anything = np.zeros((envs, branches, 3)), np.ones((envs, spaces.actions), bool)
 
-    def __call__(self, output: np.ndarray, mask: np.ndarray | None, first: np.ndarray) -> np.ndarray:
+    def __call__(self, output: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         chance = self.epsilon / (self._mean_hold * (1 - self.epsilon) + self.epsilon)
         self.rng.random(out=self._draws)
         allowed, branched = self._anything if mask is None else mask, output[:, None] if output.ndim == 1 else output
-        _explore(branched, allowed, self._starts, first, self.held, self._draws, chance, self.max_repeat)
+        _explore(branched, allowed, self._starts, self.held, self._draws, chance, self.max_repeat)
         return output
 
     def set_state(self, held: np.ndarray) -> None:
@@ -47,13 +47,13 @@ class Explorer:
 
 @jit
 def _explore(
-    output: np.ndarray, mask: np.ndarray, starts: np.ndarray, first: np.ndarray, holds: np.ndarray, draws: np.ndarray,
+    output: np.ndarray, mask: np.ndarray, starts: np.ndarray, holds: np.ndarray, draws: np.ndarray,
     chance: float, max_repeat: int,
 ) -> None:  # fmt: skip
     for env, branch in np.ndindex(output.shape):
         (start, which, length), held = draws[env, branch], holds[env, branch]
         allowed = mask[env, starts[branch] : starts[branch + 1]]
-        if first[env] or not allowed[held[0]]:
+        if not allowed[held[0]]:
             held[1] = 0
         if held[1] == 0 and start < chance and allowed.any():
             options = np.flatnonzero(allowed)

@@ -45,12 +45,12 @@ def gate_collector(job: Job, networks: GateNetworks, aims: dict[str, tuple[Objec
 class ExploringRows(Gate):
     """A learned gate that sometimes takes a random row of thresholds."""
 
-    def __init__(self, gate: LearnedGate, explorer: Explorer, envs: Envs) -> None:
-        self.gate, self.explorer, self.envs = gate, explorer, envs
+    def __init__(self, gate: LearnedGate, explorer: Explorer) -> None:
+        self.gate, self.explorer = gate, explorer
 
     def __call__(self, above: Array, obs: Observation) -> Array:
         values = self.gate.values(above, obs)
-        rows = self.explorer(values[:, 0].argmax(1), None, self.envs.first)
+        rows = self.explorer(values[:, 0].argmax(1), None)
         self.above, self.decision = above, Decision(rows, values, np.zeros_like(rows))
         return self.gate.table[rows]
 
@@ -61,7 +61,7 @@ class GateBehaviour(Behaviour):
     def __init__(self, job: Job, gate: LearnedGate, rng: np.random.Generator) -> None:
         envs, layers = Envs(job.task, job.envs, job.seed), job.hierarchy.layers
         self.explorer = Explorer(len(envs), gate.networks.spaces, job.settings.max_repeat, rng)
-        self.hierarchy, self.gate = job.hierarchy, ExploringRows(gate, self.explorer, envs)
+        self.hierarchy, self.gate = job.hierarchy, ExploringRows(gate, self.explorer)
         self._upper = layers[: [layer.name for layer in layers].index(job.layer.name)]
         self.rollout = Rollout(Hierarchy([replace(x, gate=self.gate) if x is job.layer else x for x in layers]), envs)
 

@@ -17,7 +17,7 @@ from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.objectives import Objective
 from hmodrl.spaces import MASK, Spaces
 
-Explore = Callable[[Array, Array | None, Array], Array]  # (output, mask, first) → output
+Explore = Callable[[Array, Array | None], Array]  # (output, mask) → output
 
 
 @dataclass
@@ -151,7 +151,7 @@ class Layer:
         if self._branches:
             output = pick(candidates, output)
         if explore is not None:
-            output = explore(output, mask, first)
+            output = explore(output, mask)
 
         new: dict[str, Any] = {"banks": banks, "arbiter": arbiter}
         decided = None

@@ -137,6 +137,8 @@ def open_run(
     typed = settings.dotted(overrides)
     if typed.keys() & {"env.id", "env.factory"}:
         data["env"] |= {"id": None, "factory": None}
+    if settings.under(typed, "env.wrappers"):
+        data["env"]["statistics"] = None
     data = overridden(data, overrides)
     for name, layer in data["layers"].items():
         _hand_down(layer, f"layers.{name}", typed)

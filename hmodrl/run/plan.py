@@ -173,7 +173,7 @@ def share_out(budget: int, wanted: list[int], floors: list[int]) -> list[int]:
 
 def stage_env(stage: settings.Stage, env: settings.Env, where: str = "stage") -> settings.Env:
     changes: dict[str, Any] = {"id": None, "factory": None} if stage.env.keys() & {"id", "factory"} else {}
-    if "wrappers" in stage.env:
+    if stage.env.keys() & {"wrappers", "id", "factory"} and env.statistics:
         changes["statistics"] = None
     return settings.changed(env, changes | stage.env, f"{where}.env")
 

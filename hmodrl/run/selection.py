@@ -87,7 +87,12 @@ class Selection:
             return {}
         state["longest"] = int(scores.lengths.max())
         if self.keeps_best:
-            candidate = {"score": score, "step": step, "state": self.plan.hierarchy.get_state()}
+            candidate = {
+                "score": score,
+                "step": step,
+                "length": scores.steps / episodes,
+                "state": self.plan.hierarchy.get_state(),
+            }
             ranked = sorted([*state["candidates"], candidate], key=lambda one: (-one["score"], -one["step"]))
             state["candidates"] = ranked[: 1 if self.settings.check_episodes else CANDIDATES]
         found = {"eval/return": scores.mean} | ({} if math.isclose(score, scores.mean) else {"eval/score": score})
@@ -106,13 +111,13 @@ class Selection:
         if self.settings.check_episodes is None:
             last: dict[str, Any] = {"step": step, "state": hierarchy.get_state()}
             rivals = [last, *sorted((one for one in candidates if one["step"] != step), key=lambda one: -one["step"])]
-            budget = max(trained - self.state["spent"], 0)
-            episodes = min(SHARE * trained, budget) // (len(rivals) * max(self.state["longest"], 1))
-            best, best_score = last, -math.inf
-            for index, rival in enumerate(rivals if episodes else ()):
+            limit = min(self.state["spent"] + SHARE * trained, trained)
+            lengths = sum(rival.get("length", self.state["longest"]) for rival in rivals)
+            episodes = int(min(0.8 * (limit - self.state["spent"]) / max(lengths, 1), CONFIRMING_EPISODES))
+            best_score = -math.inf
+            for rival in rivals if episodes > 0 else ():
                 hierarchy.set_state(rival["state"])
-                share = (trained - self.state["spent"]) / (len(rivals) - index)
-                _, score = self._play(int(min(episodes, CONFIRMING_EPISODES)), CONFIRMING, share)
+                _, score = self._play(episodes, CONFIRMING, limit - self.state["spent"])
                 if score is not None and score > best_score:
                     best, best_score = rival, score
         hierarchy.set_state(best["state"])

@@ -1,6 +1,7 @@
 """Finds out what an environment offers, and how it must be run."""
 
 import time
+import types
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -87,6 +88,8 @@ def _inspect(env: Any, config: settings.Env) -> Task:
     vector = isinstance(env, VectorEnv)
     seen, acts = (env.single_observation_space, env.single_action_space) if vector else _spaces_of(env)
     spaces = describe(seen, acts)
+    if config.statistics and not any(normalizers(env)):
+        raise UserError("env.statistics is for normalising wrappers, and the environment has none.")
     if config.statistics != []:
         config = _calibrated(env, config, spaces)
     with own_randomness([0]):
@@ -217,6 +220,30 @@ def _calibrated(env: Any, config: settings.Env, spaces: Spaces) -> settings.Env:
         wrapper.update_running_mean = False
     statistics = [{"mean": np.array(running.mean), "var": np.array(running.var)} for _, running in found]
     return config.model_copy(update={"statistics": statistics})
+
+
+def by_id(task: Task) -> settings.Env:
+    """The task's settings, with a live environment named by its id if `gymnasium.make` gives one just like it."""
+    env = task.shared and task.shared.env
+    spec = env.spec if isinstance(env, gymnasium.Env) and not task.config.wrappers else None
+    if not spec or spec.additional_wrappers or spec.id not in gymnasium.registry:
+        return task.config
+    usual = gymnasium.registry[spec.id].kwargs
+    args = {k: x for k, x in spec.kwargs.items() if k != "render_mode" and not data_equivalence(x, usual.get(k))}
+    config = task.config.model_copy(update={"id": spec.id, "factory": None, "args": args, "max_steps": task.time_limit})
+    try:
+        with make_env(config) as fresh:
+            return config if data_equivalence(_constants(fresh), _constants(env), exact=True) else task.config
+    except UserError:
+        return task.config
+
+
+def _constants(env: Any) -> dict[str, Any]:
+    """Its plain attributes after a reset, which show whether the user has changed one, such as CartPole's gravity."""
+    with own_randomness([0]):
+        env.reset(seed=0)
+    plain = int | float | str | np.generic | np.ndarray | types.FunctionType
+    return {key: x for key, x in vars(env.unwrapped).items() if isinstance(x, plain) and key != "render_mode"}
 
 
 def optimum(task: Task) -> float | None:

@@ -18,7 +18,8 @@ ABOVE, OBS = np.array([0, 0, 1, 1]), {"wet": np.array([0, 1, 0, 1])}
 
 
 def with_network(maker, names=NAMES, **keys):
-    gate = maker(names, OUTPUTS, SPACES, np.random.default_rng(0), **keys)
+    gate = maker(**keys)
+    gate.attach(names, OUTPUTS, SPACES, np.random.default_rng(0))
     gate.weights["unit"][:] = 1
     return gate
 

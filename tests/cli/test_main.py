@@ -126,3 +126,9 @@ def test_a_stage_can_be_removed():
 def test_train_says_what_a_search_chose(cli):
     short = ("steps=600", "env.id=deep-sea-treasure-v0", "eval.episodes=1", "log_points=0")
     assert 'The search set layers.main.modules: {"reward0": {' in cli("train", "experiment=search", *short)[1]
+
+
+def test_a_terminal_that_lacks_a_letter_stops_no_command(tmp_path):
+    environment = toys.ENVIRONMENT | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([sys.executable, "-m", "hmodrl", "list"], cwd=tmp_path, env=environment, capture_output=True)
+    assert done.returncode == 0 and b"cheese_maze" in done.stdout

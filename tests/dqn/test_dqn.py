@@ -325,7 +325,7 @@ def test_rows_are_drawn_in_proportion_to_their_priority():
 def test_epsilon_is_the_share_of_steps_explored_however_long_the_holds(max_repeat, mean_hold):
     explorer = Explorer(200, Spaces(parts={}, actions=1000), max_repeat, np.random.default_rng(0))
     explorer.epsilon = 0.3
-    actions = np.array([explorer(np.full(200, -1), None, np.zeros(200, bool)) for _ in range(500)])
+    actions = np.array([explorer(np.full(200, -1), None) for _ in range(500)])
     holds = ((actions[1:] != actions[:-1]) & (actions[1:] >= 0)).sum()
     assert (actions >= 0).mean() == pytest.approx(0.3, abs=0.01)
     assert (actions >= 0).sum() / holds == pytest.approx(mean_hold, rel=0.03)

@@ -1,8 +1,10 @@
 """Opening saved runs and modules: one's own, damaged ones, and a stranger's."""
 
 import json
+import pickle
 import shutil
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,11 @@ from hypothesis import strategies as st
 
 import hmodrl
 from hmodrl import UserError, settings
+from hmodrl.cli.user_configs import BUILT_IN
 from hmodrl.hierarchy.actor import Actor
+from hmodrl.io.trust import require_harmless
 from hmodrl.run.folder import save_config, save_hierarchy
-from hmodrl.run.plan import make_plan
+from hmodrl.run.plan import make_plan, stage_env
 
 PLACE1 = "modules/places/place1"
 
@@ -155,3 +159,91 @@ def test_a_link_out_of_the_run_is_refused(run, tmp_path):
     (run / PLACE1).symlink_to(tmp_path / "outside")
     with pytest.raises(UserError, match="outside"):
         hmodrl.load(run)
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        {"id": "mo-highway-fast-v0", "args": {"config": {"other_vehicles_type": "stranger.Car"}}},
+        {"id": "minecart-v0", "args": {"config": ["stranger"]}},
+        {"id": "GymV26Environment-v0", "args": {"env_id": "stranger"}},
+        {"id": "Hopper-v5"},
+        {"id": "CartPole-v1", "args": {"render_mode": "human"}},
+        {"id": "FrozenLake-v1", "args": {"map_name": "stranger.py"}},
+        {"id": "MiniGrid-Empty-5x5-v0", "args": {"size": 10_000}},
+        {"id": "MiniGrid-Empty-5x5-v0", "args": {"size": {"$array": 10_000, "dtype": "int64"}}},
+        {"id": "fruit-tree-v0", "args": {"depth": 40}},
+        {"id": "CartPole-v1", "wrappers": [{"kind": "gymnasium.wrappers:FrameStackObservation", "stack_size": 16}] * 8},
+        {"id": "CartPole-v1", "wrappers": [{"kind": "gymnasium.wrappers:ResizeObservation", "shape": [9999, 9999]}]},
+    ],
+    ids=str,
+)
+def test_without_trust_only_listed_environments_and_arguments_are_made(run, monkeypatch, env):
+    monkeypatch.setattr("gymnasium.make", lambda *_, **__: pytest.fail("it was made"))
+    (run / "summary.json").unlink()
+    saved = (run / "run.json").read_text()
+    edit(run / "run.json", "config.env", env)
+    for opener in (
+        hmodrl.evaluate,
+        hmodrl.resume,
+        hmodrl.load_env,
+        hmodrl.trace,
+        lambda run: hmodrl.load(run).learn(9),
+    ):
+        with pytest.raises(UserError, match="--trust"):
+            opener(run)
+    (run / "run.json").write_text(saved)
+    edit(run / "run.json", "config.stages", [{"layer": "order", "env": env | {"map": None}}])
+    with pytest.raises(UserError, match="--trust"):
+        hmodrl.resume(run)
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in BUILT_IN.glob("experiment/*.yaml")))
+def test_every_built_in_experiments_environments_are_on_the_list(name):
+    config = hmodrl.experiment(name)
+    for env in [config.env, *(stage_env(stage, config.env) for stage in config.stages or ())]:
+        require_harmless(env, name)
+        with pytest.raises(UserError, match="unheard_of"):
+            require_harmless(env.model_copy(update={"args": env.args | {"unheard_of": 1}}), name)
+
+
+@pytest.mark.parametrize("shape", [[16_000, 16_000], [4000, 500]])
+def test_a_description_far_larger_than_its_weights_is_refused_before_memory_is_taken(tmp_path, shape):
+    toys.train(tmp_path, "CartPole-v1", steps=8)
+    for file in (tmp_path / "run.json", tmp_path / "modules/main/dqn/module.json"):
+        edit(file, "spaces.parts.obs.shape", shape)
+    tracemalloc.start()
+    with pytest.raises(UserError, match=r"past the limit|does not match"):
+        hmodrl.load(tmp_path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+def test_a_pickle_in_a_strangers_run_is_not_opened(tmp_path):
+    class Bomb:
+        def __reduce__(self):
+            return open, (str(tmp_path / "opened"), "w")
+
+    run = toys.agent(toys.Bit(), hmodrl.Layer({"m": hmodrl.DQN(lambda t: (t.reward[:, 0], t.ended))})).save(
+        tmp_path / "run"
+    )
+    for file in run.rglob("*.pickle"):
+        file.write_bytes(pickle.dumps(Bomb()))
+    (run / "summary.json").unlink()
+    hmodrl.load(run).predict(0), hmodrl.report(run), hmodrl.load(run).save(tmp_path / "copy")
+    for opener in (hmodrl.evaluate, hmodrl.resume):
+        with pytest.raises(UserError, match="--trust"):
+            opener(run)
+    assert not (tmp_path / "opened").exists()
+
+
+def test_a_script_that_trains_is_never_imported(run, tmp_path, monkeypatch):
+    """As format 1 named the environment of a script with no main guard."""
+    (tmp_path / "unguarded.py").write_text("import hmodrl\nopen('ran', 'w')\ndef main(): hmodrl.train({})\nmain()\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    edit(run / "run.json", "config.env", {"factory": "unguarded:Mine"})
+    with pytest.raises(UserError, match="__main__"):
+        hmodrl.evaluate(run, trust=True)
+    assert not (tmp_path / "ran").exists()

@@ -110,4 +110,4 @@ def test_a_front_of_a_scalar_reward_is_refused(tmp_path):
 
 def test_more_episodes_than_run_at_once_stay_within_the_budget(tmp_path):
     """64 episodes of one step take two rounds of 50 environments, and those with none left wait."""
-    assert train(tmp_path, "search", 170, rivals.Weather, episodes=64, max_episodes=64).summary["env_steps"] == 128
+    assert train(tmp_path, "search", 170, rivals.Weather, episodes=64, max_episodes=64).summary["env_steps"] == 64
