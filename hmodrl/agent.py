@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium
 from gymnasium.vector import VectorEnv
@@ -16,18 +16,23 @@ from hmodrl import settings
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.actor import Actor
 from hmodrl.hierarchy.hierarchy import Hierarchy
+from hmodrl.hierarchy.why import Why, explain, names_of
 from hmodrl.io.objects import Saved
 from hmodrl.live import Live
 from hmodrl.monitor.board import Board
 from hmodrl.run.api import Overrides, rebuilt, refuse
 from hmodrl.run.folder import RUN, TENSORBOARD, SavedRun, open_run, save_config
 from hmodrl.run.plan import NOTHING_LEARNS, Plan, draft_plan, open_task, staged
+from hmodrl.run.preferring import act_as_preferred, in_words, require_met, with_preference
 from hmodrl.run.progress import Progress, read_checkpoint, save_checkpoint
 from hmodrl.run.scoring import conclude, score
 from hmodrl.run.training import Callback, Training
 from hmodrl.spaces import MASK, Spaces
 from hmodrl.storage import replacing_folder
 from hmodrl.vector.task import Task, by_id
+
+if TYPE_CHECKING:
+    from hmodrl.tradeoffs.preferences import Expectation
 
 Environment = str | gymnasium.Env | VectorEnv | Callable[[], gymnasium.Env] | Mapping[str, Any]
 Keys = Mapping[str, Any]
@@ -49,7 +54,7 @@ class Agent(Actor):
         experiment: A built-in experiment to start from, in place of `layers`.
         logdir: Where to write TensorBoard's curves while it learns.
         trust: Whether a loaded module may bring code with it.
-        keys: Any other key of a config, such as `device` or `threads`.
+        keys: Any other key of a config, such as `preference`, `device` or `threads`.
     """
 
     def __init__(
@@ -106,10 +111,10 @@ class Agent(Actor):
     @property
     def config(self) -> settings.Config:
         """Every setting, with each module as it is now."""
-        layers = {
-            x.name: self._config.layers[x.name].model_copy(update={"modules": {m.name: m.settings for m in x.members}})
-            for x in self.hierarchy.layers
-        }
+        layers = {}
+        for layer in self.hierarchy.layers:
+            now = {"modules": {member.name: member.settings for member in layer.members}, "checked": layer.checked}
+            layers[layer.name] = self._config.layers[layer.name].model_copy(update=now)
         return self._config.model_copy(update={"layers": layers})
 
     def learn(self, steps: int | None = None, callback: Callback | None = None, progress_bar: bool = False) -> Self:
@@ -139,7 +144,40 @@ class Agent(Actor):
         finally:
             self._config = training.plan.config.model_copy(update={"stages": plan.config.stages})
             progress.stage, progress.selection = len(plan.config.stages), {}
+        require_met({"refused": progress.extras.pop("refused", None)}, "The agent has learned, and acts without it.")
         return self
+
+    def set_preference(self, preference: Any = None, at_least: Mapping[Any, float] | None = None) -> "Expectation":
+        """From the next step, act by the checked policy that is best for `preference`. Says what returns to expect.
+
+        Args:
+            preference: A weight for each component of the reward, in a list or by name. None is the plain sum.
+            at_least: Floors on components' expected returns, by number or name. One of a few policies may then be
+                drawn for each episode, so pass `state` and `episode_start` to `predict`.
+
+        Before any learning, it steers the learning. Floors that cannot be met are refused, and nothing changes.
+        """
+        self._config, expected = with_preference(self.hierarchy, self._config, self.spaces, preference, at_least)
+        return expected
+
+    def why(self, env: int = 0) -> Why:
+        """Why the latest `predict` chose its action, layer by layer. `env` picks one observation of a batch."""
+        if not (self.traces and self.hierarchy.layers[0].mixture):
+            return super().why(env)
+        return explain(names_of(self.hierarchy), self.traces, env, above=in_words(self.config))
+
+    def _set(self, name: str, layer_name: str | None, changes: Mapping[str, Any]) -> None:
+        """The preference then chooses again. If it cannot, the change is taken back."""
+        before = [(member, member.settings) for layer in self.hierarchy.layers for member in layer.members]
+        super()._set(name, layer_name, changes)
+        try:
+            act_as_preferred(self.hierarchy, self._config, self.spaces)
+        except UserError:
+            for member, own in before:
+                member.settings = own
+            for layer in self.hierarchy.layers:
+                layer.refresh()
+            raise
 
     def evaluate(self, episodes: int | None = None) -> dict[str, Any]:
         """The `eval` object of a run, from fresh episodes: `return_mean`, `return_std` and so on."""
@@ -217,7 +255,7 @@ def load(
 
     `env` takes the place of the run's own.
     """
-    refuse(overrides, r"steps|network|layers\..+\.module_per", "cannot change an agent that is already made.")
+    refuse(overrides, r"steps|network|layers\..+\.(module_per|blends)", "cannot change an agent that is already made.")
     saved = open_run(run, trust, overrides, point)
     config, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
     if env is not None:

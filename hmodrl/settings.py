@@ -31,6 +31,10 @@ def _code(value: Any) -> str | Live:
     return name_or_hold(value)
 
 
+def _listed(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def _threshold(value: Any) -> Any:
     if value != "closed" and (isinstance(value, str | bool | list | dict) or not 0 <= value <= 1):
         raise ValueError("a threshold is a share from 0 to 1, or closed")
@@ -133,6 +137,7 @@ class Env(Settings):
     max_steps: Count | None = None
     workers: Annotated[int, Field(ge=0, le=256)] | None = None
     timeout: Positive = 120
+    one_hot: Annotated[int, Field(ge=0, le=2**16)] = 0
     reward_names: list[Name] | None = None
     statistics: list[dict[str, Any]] | None = None
 
@@ -217,16 +222,44 @@ class Decide(Settings):
     when: str | None = None
 
 
+class Place(Settings):
+    """A module's part in a policy."""
+
+    threshold: Threshold = 0.0
+    weight: Annotated[float, Field(ge=0)] = 1.0
+    priority: float = 0.0
+
+
+class Policy(Settings):
+    """One way for a layer to act, and its mean plain return of each component. A module not named is closed."""
+
+    modules: dict[Name, Place]
+    connection: Connection | None = None  # or else the layer's
+    returns: list[float] = []
+    errors: list[Annotated[float, Field(ge=0)]] = []  # standard errors
+    episodes: Annotated[int, Field(ge=0, le=10**12)] = 0
+
+
+class Checked(Settings):
+    """What a check of a layer found. A preference chooses among the policies, unless `point` names one."""
+
+    policies: Annotated[list[Policy], Field(min_length=1)]
+    fingerprint: int  # of the modules that played
+    point: Annotated[int, Field(ge=0)] | None = None
+
+
 class Layer(Settings):
     above: str | None = None
     modules: Annotated[dict[Name, Module | None], Field(max_length=MAX_MODULES)] = {}
     module_per: Literal["target", "reward"] | None = None
+    blends: Annotated[int, Field(ge=0, le=MAX_MODULES)] = 0
     each: Module = Module()
     load: str | None = None
     outputs: list[Name] | None = None
     gate: Gate | None = None
     connection: Connection | None = None
     decide: Decide = Decide()
+    checked: Checked | None = None
 
 
 class Stage(Settings):
@@ -256,6 +289,8 @@ class Config(Settings):
     threads: Annotated[int, Field(ge=1, le=1024)] = 1  # more can be 50 times slower on a busy machine
     steps: Count | None = None
     gamma: Share = 0.99
+    preference: Annotated[list[float] | dict[str, float] | None, BeforeValidator(_listed)] = None
+    at_least: dict[str, float] | None = None
     log_points: Annotated[int, Field(ge=0)] = 100
     env: Env = Env()
     network: Network = Network()

@@ -175,9 +175,10 @@ def _columns(branches: tuple[int, ...]) -> np.ndarray:
     return sizes.cumsum(0) - sizes + np.where(within < sizes, within, 0)
 
 
-def describe(observation_space: gym.Space, action_space: gym.Space) -> Spaces:
+def describe(observation_space: gym.Space, action_space: gym.Space, one_hot: int = 0) -> Spaces:
+    """An integer Box is read as classes if it has few, or if their one-hot codes are at most `one_hot` wide in all."""
     try:
-        parts = {".".join(map(str, part.path)) or "obs": part for part in _parts(observation_space, ())}
+        parts = {".".join(map(str, part.path)) or "obs": part for part in _parts(observation_space, (), one_hot)}
     except ValidationError as error:
         raise UserError(error.errors()[0]["msg"].replace("Value error, a", "A") + ".") from None
     if not parts.keys() - {MASK}:
@@ -206,25 +207,26 @@ def _actions(space: gym.Space) -> dict[str, Any]:
     return {"actions": math.prod(sizes) if dimensions.is_joint else sum(sizes), "dimensions": dimensions}
 
 
-def _parts(space: gym.Space, path: tuple[str | int, ...]) -> Iterator[Part]:
+def _parts(space: gym.Space, path: tuple[str | int, ...], one_hot: int) -> Iterator[Part]:
     if 0 in (space.shape or ()):  # it holds nothing
         return
     if isinstance(space, gym.Dict | gym.Tuple):
         for key, child in space.items() if isinstance(space, gym.Dict) else enumerate(space):
-            yield from _parts(child, (*path, key))
+            yield from _parts(child, (*path, key), one_hot)
     elif isinstance(space, gym.Discrete | gym.MultiDiscrete):
         counts = space.n if isinstance(space, gym.Discrete) else space.nvec
         yield _classes(space, np.min(space.start), np.max(space.start + counts - 1), path)
     elif isinstance(space, gym.Box | gym.MultiBinary):
-        yield _array(space, path)
+        yield _array(space, path, one_hot)
     elif space.dtype is None or space.dtype.kind != "U":  # text, such as MiniGrid's mission, is left out
         raise UserError(f"hmodrl cannot read {space}, whose size is not fixed. Wrap it into arrays of one shape.")
 
 
-def _array(space: gym.Box | gym.MultiBinary, path: tuple[str | int, ...]) -> Part:
+def _array(space: gym.Box | gym.MultiBinary, path: tuple[str | int, ...], one_hot: int) -> Part:
     if isinstance(space, gym.MultiBinary) or space.dtype == bool:
         return Part(kind="flags", shape=space.shape, path=path)
-    if np.issubdtype(space.dtype, np.integer) and int(space.high.max()) - int(space.low.min()) < FEW_CLASSES:
+    few = max(FEW_CLASSES, one_hot // space.low.size)
+    if np.issubdtype(space.dtype, np.integer) and int(space.high.max()) - int(space.low.min()) < few:
         return _classes(space, space.low.min(), space.high.max(), path)
     is_image = space.dtype == np.uint8 and len(space.shape) in (2, 3, 4)
     wide = space.dtype == np.float64 or (

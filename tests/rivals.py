@@ -57,6 +57,24 @@ class Shaft(gymnasium.Env):
         return self.depth, np.array([0, -1]), False, False, {}
 
 
+class Routes(gymnasium.Env):
+    """One choice of four routes. The second is a compromise that no one objective would take."""
+
+    PAYS = ((-1, -10, 0), (-3, -3, 0), (-10, -1, 0), (-4, -4, 5))
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(4)
+
+    def __init__(self, objectives=2, unit=1.0, noise=0.0):
+        self.reward_names, self.unit, self.noise = ["time", "toll", "view"][:objectives], unit, noise
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        reward = np.multiply(self.PAYS[action], [1, self.unit, 1]) + self.np_random.normal(0, self.noise, 3)
+        return 0, reward[: len(self.reward_names)], True, False, {}
+
+
 def always(obs, state, first, action):
     return np.tile(np.eye(2)[action], (len(first), 1)), None
 

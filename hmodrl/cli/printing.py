@@ -14,6 +14,11 @@ def print_score(score: dict[str, Any]) -> None:
     if "vector_return_mean" in score:
         values = zip_longest(score.get("reward_names", ()), score["vector_return_mean"], fillvalue="")
         print("By component:", ", ".join(f"{name} {value:.4g}".lstrip() for name, value in values))
+    if "utility_mean" in score:
+        print(f"Weighted by the preference: {score['utility_mean']:.4g}")
+    if (expected := score.get("expected")) and None not in expected["low"]:
+        intervals = ", ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(expected["low"], expected["high"], strict=True))
+        print(f"Expected of {' or '.join(expected['policies'])}: {intervals}")
     if score["capped_episodes"]:
         print(f"{score['capped_episodes']} episodes never ended, and were stopped at eval.max_steps.")
 
@@ -26,7 +31,11 @@ def print_result(result: Result) -> None:
         kept = f", and the parameters of step {summary['kept_step']:,} were kept" if "kept_step" in summary else ""
         print(f"Periodic evaluation took {summary['choosing_steps']:,} more steps{kept}.")
     for key, value in summary.get("chosen", {}).items():
-        print(f"The search set {key}: {json.dumps(value, ensure_ascii=False)}")
+        if key.endswith(".checked"):
+            print(f"A preference can choose among {len(value['policies'])} policies, each checked on", end=" ")
+            print(f"{value['policies'][0]['episodes']} episodes.")
+        elif not key.endswith(".objective"):
+            print(f"The search set {key}: {json.dumps(value, ensure_ascii=False)}")
     print_score(summary["eval"])
     if "hypervolume" in summary:
         front = f"{len(summary['front'])} points, hypervolume {summary['hypervolume']:.6g}"

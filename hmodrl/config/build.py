@@ -62,7 +62,7 @@ def _layer(name: str, config: settings.Config, spaces: Spaces, above: list[str])
     gate = _gate(layer.gate or settings.Kind(kind="rule" if above else "fixed"), f"{where}.gate", offered)
     connection = layer.connection or settings.Kind(kind="abam" if len(members) > 1 else "priority")
     arbiter = _part("arbiter", Arbiter, connection.kind, connection.args, f"{where}.connection", **offered)
-    return Layer(name, members, spaces, gate, arbiter, layer.decide)
+    return Layer(name, members, spaces, gate, arbiter, layer.decide, checked=layer.checked)
 
 
 def _part(family: str, protocol: type, kind: Any, args: dict[str, Any], where: str, **offered: Any) -> Any:

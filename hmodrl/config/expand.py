@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from hmodrl import settings
+from hmodrl.config.blends import blend_modules, steered
 from hmodrl.config.loading import loaded
 from hmodrl.errors import UserError, choices
 from hmodrl.io.modules import DESCRIPTION, read_description
@@ -49,6 +50,8 @@ def expand(
             module = settings.parse(settings.Module, data, f"{where}.modules.{key}")
             if module.load is not None:
                 module = loaded(module, config, (name, key), targets, trust, learns)
+            else:
+                module = steered(module, config.preference, spaces)
             modules[key] = _filled(module, config, spaces)
         if not modules:
             raise UserError(f"{where} has no modules.")
@@ -58,7 +61,7 @@ def expand(
             raise UserError(f"{where} is the lowest layer and acts at every step: it takes no outputs or decide.")
         outputs = None if offered is None else layer.outputs or _saved_outputs(modules, trust) or offered
         filled = {"modules": modules, "module_per": None, "each": settings.Module(), "load": None, "outputs": outputs}
-        layers = {name: layer.model_copy(update=filled)} | layers
+        layers = {name: layer.model_copy(update=filled | {"blends": 0})} | layers
         offered = [key for key, module in modules.items() if module.threshold is None] or list(modules)
     return config.model_copy(update={"layers": layers})
 
@@ -82,6 +85,7 @@ def named_modules(layer: settings.Layer, spaces: Spaces, targets: Targets, where
             raise UserError(f"{where}.load: {layer.load} holds no saved modules. Try RUN/modules/<layer>.")
         for folder in folders:
             found[unquote(folder.name)] = found.get(unquote(folder.name), each) | {"load": str(folder)}
+    found |= blend_modules(layer.blends, found, each, spaces)
     for name, module in layer.modules.items():
         found[name] = module and settings.merged(found.get(name, each), module.model_dump(exclude_unset=True))
     for name, module in found.items():

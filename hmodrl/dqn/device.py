@@ -40,6 +40,11 @@ class DeviceReplay:
             raise UserError(f"A replay of {size:.1f} GB does not fit on {device}. Lower trainer.replay_size.") from None
         self._sent, self._open = 0, replay.current.copy()
 
+    def resend(self, name: str) -> None:
+        """Take up a change to rows that have been sent."""
+        if self.is_a_copy:
+            self.tensors[name].copy_(torch.from_numpy(self.replay.arrays[name]))
+
     def catch_up(self) -> None:
         """Send the new rows, and those that were still being written last time."""
         if not self.is_a_copy:

@@ -84,7 +84,7 @@ class GateTrainer(QLearning):
 
     def __init__(self, job: Job, gamma: settings.Share = 0.95, weights: Weighting | None = None) -> None:
         gate, rng = cast(LearnedGate, job.layer.gate), np.random.default_rng(job.seed)
-        aim = RewardObjective(job.task.spaces, weights=weights), settings.Module(gamma=gamma)
+        aim = RewardObjective(job.task.spaces, weights=weights or job.preference), settings.Module(gamma=gamma)
         super().__init__(job, gate_collector(job, gate.networks, {"gate": aim}), GateBehaviour(job, gate, rng), rng)
 
     @staticmethod

@@ -15,6 +15,7 @@ from hmodrl.dqn.device import DeviceReplay
 from hmodrl.dqn.scales import Scales
 from hmodrl.dqn.update import Update
 from hmodrl.errors import UserError
+from hmodrl.hierarchy.layer import Member
 from hmodrl.networks.network import UNMEASURED
 from hmodrl.spaces import MASK
 from hmodrl.storage import fill
@@ -97,6 +98,16 @@ class Learner:
             self.tensors["target"].lerp_(self.tensors["parameters"], config.target_rate)
         if self.updates % OBSERVE_EVERY == 1:
             self._observe(errors.numpy(force=True).astype(float), values.numpy(force=True).astype(float))
+
+    def start_from(self, member: Member, donor: Member) -> None:
+        """Give a module, and its target network, all that another of its shape has learned."""
+        self.publish()
+        index = [one.name for one in self.members].index(member.name)
+        target = self.stack.network.views(self.host["target"], self.stack.buffers)
+        for name, weight in donor.weights.items():
+            self.stack.weights[name][index] = target[name][index] = weight
+        self.scales.due = 0  # its rewards may have another size
+        self._send("parameters", "target", "buffers")
 
     def _observe(self, errors: np.ndarray, values: np.ndarray) -> None:
         self._require_finite(np.isfinite(errors).all(1), "loss")

@@ -9,6 +9,7 @@ import numpy as np
 from hmodrl import settings
 from hmodrl.abam.arbiters import Arbiter, Bids
 from hmodrl.abam.gates import Gate
+from hmodrl.abam.mixture import Mixture
 from hmodrl.arrays import Array, Observation, State, floats, namespace, pick
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.branches import shortlist
@@ -78,6 +79,8 @@ class Layer:
     decide: settings.Decide
     banks: list[Bank] = field(default_factory=list)
     use_own_thresholds: bool = True
+    checked: settings.Checked | None = None  # the policies that a preference can choose from
+    mixture: Mixture | None = None  # those that it has chosen
 
     def __post_init__(self) -> None:
         if not self.banks:
@@ -140,20 +143,23 @@ class Layer:
     ) -> tuple[Trace, State]:
         xp = namespace(first)
         values, banks = self.values(obs, state, first)
-        thresholds = self.gate(above, obs)
+        thresholds, arbitrate, lots = self.gate(above, obs), self.arbiter, None
+        if self.mixture and self.use_own_thresholds:
+            lots = self.mixture.draw(state and state.get("lots"), first)
+            thresholds, arbitrate = self.mixture.thresholds(lots, first), self.mixture.arbiter(self.arbiter, lots)
         if self._has_own is not None:
             thresholds = xp.where(xp.asarray(self._has_own), xp.asarray(self._own), thresholds)
         mask = None if self.spaces.outputs else obs.get(MASK)
         bids = Bids(values, xp.asarray(self._weights), xp.asarray(self._spreads), thresholds, mask, reached)
         if self._branches:
             candidates, bids = shortlist(bids, self._branches)
-        (output, winner, accumulators, fired), arbiter = self.arbiter(bids, state and state["arbiter"], first)
+        (output, winner, accumulators, fired), arbiter = arbitrate(bids, state and state["arbiter"], first)
         if self._branches:
             output = pick(candidates, output)
         if explore is not None:
             output = explore(output, mask)
 
-        new: dict[str, Any] = {"banks": banks, "arbiter": arbiter}
+        new: dict[str, Any] = {"banks": banks, "arbiter": arbiter} | ({} if lots is None else {"lots": lots})
         decided = None
         if self._holds:
             old = state or {"age": xp.zeros_like(winner), "output": output, "winner": winner}

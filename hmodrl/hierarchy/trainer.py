@@ -25,6 +25,8 @@ class Job:
     device: str
     folder: Path  # the run's, for anything more that the trainer writes
     start: int = 0  # the steps that it had taken when this budget was set, by an earlier call of `learn`
+    preference: list[float] | dict[str, float] | None = None  # the run's, as the user gave them
+    at_least: dict[str, float] | None = None
 
     @property
     def envs(self) -> int:

@@ -78,12 +78,15 @@ class Why(dict[str, Reason]):
         return "\n".join("\n  ".join([f"{layer}: {reason.text}", *reason.table()]) for layer, reason in self.items())
 
 
-def explain(names: dict[str, Names], traces: dict[str, Trace], row: int, step: int | None = None) -> Why:
+def explain(
+    names: dict[str, Names], traces: dict[str, Trace], row: int, step: int | None = None, above: str | None = None
+) -> Why:
     """`row` indexes the traces' first axis: an environment of a batch, or a step of a recording.
 
     With the row's `step` in its episode, an output that is being held is explained by the decision behind it.
+    `above` is what steers the top layer.
     """
-    why, above = Why(), None
+    why = Why()
     for layer, (modules, outputs) in names.items():
         now, decided = _at(traces[layer], row), traces[layer].decided
         winner, output = modules[now.winner], label(outputs, now.output)

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat
 from hmodrl.arrays import Array, Observation, namespace
 from hmodrl.errors import UserError
 from hmodrl.objectives import Objective, Transition
+from hmodrl.objectives.reward import RewardObjective, Weighting
 from hmodrl.spaces import Spaces
 
 Values = dict[str, float | list[float]]
@@ -48,10 +49,18 @@ class ReachObjective(Objective):
         tolerance: NonNegativeFloat = 0.0,
         reward: float = 0.0,
         step_reward: float = -1.0,
+        weights: Weighting | None = None,
     ) -> None:
+        """With `weights`, it is also paid that weighting of the environment's reward on its way."""
+        self._on_the_way = None if weights is None else RewardObjective(spaces, weights=weights)
         self.reached = Match(spaces, state, tolerance)
         self.reward, self.step_reward = reward, step_reward
 
+    def check(self) -> None:
+        if self._on_the_way:
+            self._on_the_way.check()
+
     def __call__(self, transition: Transition) -> tuple[np.ndarray, np.ndarray]:
         reached = self.reached(transition.next_obs)
-        return self.step_reward + self.reward * reached, reached
+        paid = self.step_reward + self.reward * reached
+        return paid + self._on_the_way(transition)[0] if self._on_the_way else paid, reached

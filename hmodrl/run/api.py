@@ -15,6 +15,7 @@ from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.run.folder import SUMMARY, TENSORBOARD, claimed, locked, open_run, save_config, save_hierarchy
 from hmodrl.run.plan import Plan, make_plan, open_task
+from hmodrl.run.preferring import act_as_preferred, require_met
 from hmodrl.run.progress import Progress, read_checkpoint, restoring
 from hmodrl.run.scoring import conclude, score
 from hmodrl.run.training import Callback, Training
@@ -25,7 +26,7 @@ from hmodrl.vector.make import make_env
 Overrides = Mapping[str, Any] | None
 FOR_TRAINING_ONLY = (
     r"steps|trainer|network|stages|log_points|device|eval\.(checks|check_episodes)"
-    r"|layers\..+\.(module_per|frozen)"
+    r"|layers\..+\.(module_per|blends|frozen)"
 )
 
 
@@ -58,7 +59,9 @@ def _finish(plan: Plan, progress: Progress, folder: Path, bar: bool, callback: C
     plan = Training(
         plan, progress, folder, logdir=inside(folder, TENSORBOARD), progress_bar=bar, callback=callback
     ).run()
-    return Result(folder, conclude(plan, progress, folder, bar))
+    summary = conclude(plan, progress, folder, bar)
+    require_met(summary, f"The run is saved without it, in {folder}.")
+    return Result(folder, summary)
 
 
 def resume(run: str | Path, trust: bool = False, progress_bar: bool = True) -> Result:
@@ -98,7 +101,8 @@ def rebuilt(config: settings.Config, spaces: Spaces, targets: dict, trust: bool)
         for key, module in layer.modules.items():
             if module and module.kind == "dqn" and module.load is None:
                 raise UserError(f"layers.{name}.modules.{key} has never been trained. Give it a `load`.")
-    return config, build(config, spaces)
+    act_as_preferred(hierarchy := build(config, spaces), config, spaces)
+    return config, hierarchy
 
 
 def evaluate(

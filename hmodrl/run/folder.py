@@ -17,6 +17,7 @@ from hmodrl.io.modules import IDENTITY, save_module, save_weights
 from hmodrl.io.objects import decoded, encoded
 from hmodrl.io.trust import require_harmless, require_trust
 from hmodrl.run.plan import stage_env
+from hmodrl.run.preferring import made_way
 from hmodrl.spaces import Spaces
 from hmodrl.storage import file_name, inside, read_json, read_versioned, write_json
 
@@ -139,7 +140,7 @@ def open_run(
         data["env"] |= {"id": None, "factory": None}
     if settings.under(typed, "env.wrappers"):
         data["env"]["statistics"] = None
-    data = overridden(data, overrides)
+    data = overridden(made_way(data, overrides, point), overrides)
     for name, layer in data["layers"].items():
         _hand_down(layer, f"layers.{name}", typed)
     config = settings.parse(settings.Config, data).with_typed(overrides)

@@ -17,6 +17,7 @@ from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
 from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.run import TRAINING
+from hmodrl.run.preferring import require_answerable
 from hmodrl.vector.task import Task, inspect_task
 
 TABLES = kinds.built_in("module").keys() - {"dqn"}
@@ -48,6 +49,8 @@ class Plan:
             device=config.device,
             folder=folder,
             start=start,
+            preference=config.preference,
+            at_least=config.at_least,
         )
 
     def check_stages(self) -> None:
@@ -109,6 +112,7 @@ def staged(config: settings.Config, task: Task, hierarchy: Hierarchy, removed: M
             steps = max(stage.steps * (_classes(task, stage.per, where) if stage.per else 1), stage.at_least)
             kept[index] = stage.model_copy(update={"steps": steps, "per": None})
     _require_effect(config, hierarchy, kept)
+    require_answerable(config, task.spaces, kept.values())
     return Plan(config.model_copy(update={"stages": list(kept.values())}), task, hierarchy)
 
 

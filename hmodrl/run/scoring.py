@@ -10,9 +10,11 @@ from hmodrl.hierarchy.evaluate import MAX_ENVS, Scores, evaluate
 from hmodrl.hierarchy.record import Recorder
 from hmodrl.hierarchy.rollout import Step
 from hmodrl.monitor.board import Board
+from hmodrl.objectives.preference import as_weights
 from hmodrl.run import SCORING
 from hmodrl.run.folder import SUMMARY, TENSORBOARD
 from hmodrl.run.plan import Plan
+from hmodrl.run.preferring import act_as_preferred
 from hmodrl.run.process import using_threads
 from hmodrl.run.progress import Progress
 from hmodrl.run.training import make_bar
@@ -34,6 +36,7 @@ def score(plan: Plan, recorder: Recorder | None = None, progress_bar: bool = Fal
             seed = (config.seed, SCORING)
             return evaluate(plan.hierarchy, task, episodes, seed, config.eval.max_steps, config.gamma, watch)
 
+    expected = act_as_preferred(plan.hierarchy, config, task.spaces)
     with using_threads(config.threads):
         scores = play(task, config.eval.episodes, recorder)
         # Copies whose first episodes are all alike may be deterministic, or may each be walking through the same data.
@@ -45,7 +48,10 @@ def score(plan: Plan, recorder: Recorder | None = None, progress_bar: bool = Fal
                 if recorder:
                     recorder.clear()
                 scores = play(alone, config.eval.episodes, recorder)
-    return scores.summary(task.spaces) | {"optimum": optimum(task)}
+    found = scores.summary(task.spaces) | {"optimum": optimum(task)}
+    if config.preference is not None:
+        found["utility_mean"] = float(scores.returns.mean(0) @ as_weights(config.preference, task.spaces))
+    return found | ({"expected": expected.summary()} if expected else {})
 
 
 def conclude(plan: Plan, progress: Progress, folder: Path, progress_bar: bool) -> dict[str, Any]:

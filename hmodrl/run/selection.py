@@ -14,6 +14,7 @@ from hmodrl.hierarchy.layer import Member
 from hmodrl.hierarchy.record import Tally
 from hmodrl.hierarchy.rollout import Step
 from hmodrl.monitor.board import control
+from hmodrl.objectives.preference import as_weights
 from hmodrl.objectives.reward import RewardObjective
 from hmodrl.run import CHOOSING, CONFIRMING
 from hmodrl.run.plan import Plan
@@ -26,11 +27,11 @@ CANDIDATES, CONFIRMING_EPISODES = 3, 1000
 class Judge:
     """Scores episodes by what the user asked for.
 
-    Where every module is paid from the environment's reward, that is what they are paid together. Where none is, it is
-    what the top layer's objectives pay. Otherwise it is the environment's reward, summed.
+    That is the preference, if there is one. Where every module is paid from the environment's reward, it is what they
+    are paid together. Where none is, it is what the top layer's objectives pay. Otherwise it is the reward, summed.
     """
 
-    def __init__(self, hierarchy: Hierarchy, components: int) -> None:
+    def __init__(self, hierarchy: Hierarchy, components: int, preference: np.ndarray | None = None) -> None:
         members = [member for layer in hierarchy.layers for member in layer.members]
         paid = [member.objective for member in members if isinstance(member.objective, RewardObjective)]
         self.members: list[Member] = [] if paid else hierarchy.layers[0].members
@@ -38,6 +39,8 @@ class Judge:
         with suppress(UserError):  # a frozen module may have learned from another reward
             if len(paid) == len(members):
                 self.weighting = np.unique([objective.weighting * objective.scale for objective in paid], axis=0).sum(0)
+        if preference is not None:
+            self.members, self.weighting = [], preference
         self._returns: list[float] = []
         self._totals: Any = 0.0
         self._reached: Any = False
@@ -126,7 +129,9 @@ class Selection:
     def _play(self, episodes: int, stream: int, budget: float, tally: Tally | None = None) -> tuple[Scores, Any]:
         """The score is None if the budget ran out first."""
         config, hierarchy, task = self.plan.config, self.plan.hierarchy, self.plan.task
-        judge = Judge(hierarchy, max(task.spaces.rewards, 1))
+        preferred = config.preference is not None or any(layer.checked for layer in hierarchy.layers)
+        preference = as_weights(config.preference, task.spaces) if preferred else None
+        judge = Judge(hierarchy, max(task.spaces.rewards, 1), preference)
 
         def watch(step: Step) -> None:
             judge(step)

@@ -48,19 +48,20 @@ class Arrangements:
             found.append(found[0] | {"modules": opened})
         return found
 
-    def random(self) -> Arrangement:
-        rng, kind = self.rng, self.kinds[self.rng.integers(len(self.kinds))]
+    def random(self, names: Sequence[str] | None = None) -> Arrangement:
+        """Of the modules `names`, or else of all."""
+        rng, kind, names = self.rng, self.kinds[self.rng.integers(len(self.kinds))], names or self.names
         connection, timed = self._connection(kind), kind == "abam" and rng.random() < 0.5
-        ranks = rng.permutation(len(self.names)) if self.free else None
+        ranks = rng.permutation(len(names)) if self.free else None
         modules = {}
-        for index, name in enumerate(self.names):
+        for index, name in enumerate(names):
             priority = self.layer.member(name).settings.priority if ranks is None else float(ranks[index])
             threshold: Any = 0.0
             if timed:  # the first module acts without firing, until another's accumulator has had time to fill
-                threshold = 1.0 if self.free and priority == len(self.names) - 1 else self._spread(0.003, 1)
+                threshold = 1.0 if self.free and priority == len(names) - 1 else self._spread(0.003, 1)
             elif kind == "abam" and rng.random() < 0.3:
                 threshold = round(rng.random(), 4)
-            if len(self.names) > 2 and rng.random() < 0.15:
+            if len(names) > 2 and rng.random() < 0.15:
                 threshold = "closed"
             threshold = threshold if name in self.pinned else None
             modules[name] = {"threshold": threshold, "weight": self._spread(0.2, 5), "priority": priority}
@@ -78,6 +79,23 @@ class Arrangements:
                     module["threshold"] = "closed" if module["threshold"] == "closed" else self._spread(0.02, 0.3)
         return {"connection": connection, "modules": modules}
 
+    def timers(self, names: Sequence[str], length: float) -> Arrangement:
+        """The first of `names` starts, and each other takes over after its own number of steps, at most `length`.
+
+        A sure module's evidence is 1, so its accumulator is a clock. With `reset: fire` it takes over again and again.
+        """
+        decay = 1 - 0.25 / max(length, 1)
+        connection = {"kind": "abam", "decay": round(decay, 6), "temperature": 1e-3, "fallback": "incumbent"}
+        connection["reset"] = "fire" if len(names) > 2 or self.rng.random() < 0.3 else "episode"
+        connection["indifference"] = self._spread(0.003, 0.3)
+        modules = {name: self.timer(decay, length) for name in names}
+        modules[names[0]] |= {"priority": 1.0} | ({"threshold": 1.0} if self.rng.random() < 0.5 or connection["reset"] == "episode" else {})
+        return {"connection": connection, "modules": modules}
+
+    def timer(self, decay: float, length: float) -> dict[str, Any]:
+        """A module that fires after a random number of steps."""
+        return {"threshold": _short(1 - decay ** self.rng.uniform(0.5, max(length, 1))), "weight": 1.0, "priority": 0.0}
+
     def near(self, arrangement: Arrangement) -> Arrangement:
         """A copy with some of its numbers moved a little."""
         found, size = copy.deepcopy(arrangement), self.rng.choice(STEP_SIZES)
@@ -85,7 +103,7 @@ class Arrangements:
         def moved(value: float) -> float:
             return _short(value * math.exp(size * self.rng.normal())) if self.rng.random() < 0.6 else value
 
-        for module in found["modules"].values():
+        for _, module in sorted(found["modules"].items()):
             module["weight"] = moved(module["weight"])
             if module["threshold"] not in (None, "closed", 1.0):
                 module["threshold"] = min(moved(module["threshold"]), 1.0)

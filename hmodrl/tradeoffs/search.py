@@ -10,6 +10,7 @@ import numpy as np
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.evaluate import MAX_ENVS, evaluate
 from hmodrl.hierarchy.trainer import Job, Trainer
+from hmodrl.objectives.preference import as_weights
 from hmodrl.settings import Count
 from hmodrl.tradeoffs.arrangements import Arrangement, Arrangements
 
@@ -21,7 +22,7 @@ RANDOM_SHARE = 0.5  # of new candidates; the others lie near a leader
 class Candidate:
     arrangement: Arrangement
     episodes: int = 0
-    score: float = 0.0  # the mean return, summed over the components
+    score: float = 0.0  # the mean return, weighted by the preference
     discounted: Any = 0.0  # the mean discounted return, [components]
 
 
@@ -42,6 +43,7 @@ class SearchTrainer(Trainer):
             raise UserError("a search plays the whole hierarchy, so it takes no own_task.")
         self.job, self.episodes, self.max_episodes = job, episodes, max(episodes, max_episodes)
         self.max_steps = min(max_steps, job.task.time_limit or max_steps)
+        self.weights = as_weights(job.preference, job.task.spaces)
         self.rng = np.random.default_rng(job.seed)
         layers = job.hierarchy.layers
         steered = next((upper.spaces.outputs for upper, lower in pairwise(layers) if lower is job.layer), ())
@@ -87,7 +89,7 @@ class SearchTrainer(Trainer):
         if not self.done:
             candidate.episodes += episodes
             share = episodes / candidate.episodes
-            candidate.score += share * (scores.mean - candidate.score)
+            candidate.score += share * (float((scores.returns @ self.weights).mean()) - candidate.score)
             candidate.discounted = candidate.discounted + share * (scores.discounted.mean(0) - candidate.discounted)
 
     def proven(self) -> list[Candidate]:

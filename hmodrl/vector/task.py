@@ -87,7 +87,7 @@ def inspect_task(config: settings.Env) -> Task:
 def _inspect(env: Any, config: settings.Env) -> Task:
     vector = isinstance(env, VectorEnv)
     seen, acts = (env.single_observation_space, env.single_action_space) if vector else _spaces_of(env)
-    spaces = describe(seen, acts)
+    spaces = describe(seen, acts, config.one_hot)
     if config.statistics and not any(normalizers(env)):
         raise UserError("env.statistics is for normalising wrappers, and the environment has none.")
     if config.statistics != []:

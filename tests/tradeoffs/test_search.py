@@ -8,8 +8,8 @@ import rivals
 from pytest import approx
 
 import hmodrl
+import hmodrl.tradeoffs.pareto
 from hmodrl.errors import Interrupted
-from hmodrl.tradeoffs.pareto import undominated
 from hmodrl.tradeoffs.search import SearchTrainer
 
 FRONT = [[1, -1], [2, -2], [3, -3], [9, -4], [9.5, -5]]
@@ -91,10 +91,6 @@ def test_an_interrupted_sweep_goes_on_to_the_same_points(sweep, tmp_path, monkey
         patch.setattr(SearchTrainer, "step", interrupting)
         train(tmp_path, "pareto", gamma=1, reference=[0, -6], scoring_episodes=2)
     assert hmodrl.resume(tmp_path, trust=True, progress_bar=False).summary["points"] == sweep.summary["points"]
-
-
-def test_of_equal_returns_the_first_is_kept_and_dominated_ones_go():
-    assert undominated([[1, 1], [0, 2], [1, 1 + 1e-9], [1, 0], [2, -1]]) == [0, 1, 4]
 
 
 def test_a_reference_point_of_the_wrong_length_is_refused(tmp_path):

@@ -23,7 +23,8 @@ class AbamArbiter(Configured, Arbiter):
             loses if a rival acts.
         temperature: Of the softmax behind those probabilities, in units of the module's spread of values.
         fallback: Who acts when none fires: the open module of highest priority, or the last winner.
-        reset: What empties an accumulator besides a new episode: its firing, or the objective in control being reached.
+        reset: What empties an accumulator besides a new episode: its firing, the objective in control being reached,
+            or a change of the thresholds by the gate.
         indifference: Among its actions this near its best, the winner takes the one that the others like best.
     """
 
@@ -31,7 +32,7 @@ class AbamArbiter(Configured, Arbiter):
     evidence: Literal["confidence", "per_output", "regret"] = "confidence"
     temperature: Positive = 0.25
     fallback: Literal["priority", "incumbent"] = "priority"
-    reset: Literal["episode", "fire", "reach"] = "episode"
+    reset: Literal["episode", "fire", "reach", "gate"] = "episode"
     indifference: NonNegativeFloat = 0.005
 
     @property
@@ -45,6 +46,8 @@ class AbamArbiter(Configured, Arbiter):
         p = self._evidence(q, proposed, is_open)
 
         restart = first | bids.reached if self.reset == "reach" else first
+        if self.reset == "gate" and state and "thresholds" in state:
+            restart = restart | (bids.thresholds != state["thresholds"]).any(1)
         A = xp.zeros_like(p) if state is None else choose(restart, 0.0, state["accumulators"])
         A = self.decay * A + p
 
@@ -60,7 +63,8 @@ class AbamArbiter(Configured, Arbiter):
             proposed = bids.allowed(A).argmax(2)
         if self.reset == "fire":
             A = xp.where(fired[..., None], 0.0, A)
-        return Verdict(pick(proposed, winner), winner, share, fired), {"accumulators": A, "winner": winner}
+        kept = {"accumulators": A, "winner": winner} | ({"thresholds": bids.thresholds} if self.reset == "gate" else {})
+        return Verdict(pick(proposed, winner), winner, share, fired), kept
 
     def _evidence(self, q: Array, proposed: Array, is_open: Array) -> Array:
         """p for each accumulator: `[envs, modules, 1]`, or one for each output."""

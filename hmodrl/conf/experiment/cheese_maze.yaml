@@ -28,6 +28,8 @@ layers:
     above: order
     module_per: target
     each: {inputs: [cell]}
+    gate: {kind: rule, chosen: 0.4}  # the named place fires after about four steps of evidence
+    connection: {kind: abam, decay: 0.8, reset: gate}
 
 stages:
   - layer: places

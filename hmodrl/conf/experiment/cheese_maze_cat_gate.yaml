@@ -1,17 +1,32 @@
 # @package _global_
 # The maze with the cat and no rule written: a network learns from reward when to go for the cheese and when to flee.
 defaults:
-  - cheese_maze_cat
+  - cheese_maze_gate
   - _self_
+
+env:
+  id: hmodrl/CheeseMazeCat-v0
+eval:
+  episodes: 50
+  checks: 0
 
 layers:
   order:
     outputs: [centre, place1, place2, place3, place4]
-    decide: {every: 1000, on_reach: false, when: ate}
+    modules:
+      order:
+        objective: {component: 0}
   places:
+    connection: {kind: abam, evidence: regret, indifference: 0.05}
     gate: {kind: learned, inputs: [cat, cell]}
     modules:
-      avoid: {threshold: null}
+      avoid:
+        objective: {kind: reward, component: 1}
+        inputs: [cat, cell]
+        network: {hidden: [256], shortcut: 0}
+        gamma: 0.9
+        priority: -1
+        weight: 0.65
 
 stages:
   - layer: places

@@ -1,13 +1,33 @@
 # @package _global_
 # The cheese maze with no rule written: a network learns from reward which thresholds each upper output calls for.
-defaults:
-  - cheese_maze
-  - _self_
+env:
+  id: hmodrl/CheeseMaze-v0
+eval:
+  episodes: 10
+network:
+  hidden: [64, 64]
+  shortcut: 200
+trainer:
+  learning_rate: 0.0001
+  n_step: 1
+  target_every: 20
+  epsilon: 0.2
+  max_repeat: 1
 
 layers:
   order:
-    decide: {every: 1000, on_reach: false, when: ate}
+    modules:
+      order:
+        objective: {kind: reward, until_reward: true}
+        gamma: 0.5
+        inputs: [cell]
+        network: {history: 6, remember_when: ate, shortcut: 0}
+    connection: {kind: abam}
+    decide: {every: 1000, when: ate}
   places:
+    above: order
+    module_per: target
+    each: {inputs: [cell]}
     gate: {kind: learned, inputs: [cell]}
 
 stages:

@@ -7,6 +7,9 @@ defaults:
 layers:
   order:
     decide: {every: 20, on_reach: false, when: null}
+  places:  # no place is closed: the last one keeps control until the named one has gathered enough evidence
+    gate: {default: 1.0}
+    connection: {fallback: incumbent}
 
 stages:
   - layer: places

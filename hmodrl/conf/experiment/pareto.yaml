@@ -1,35 +1,17 @@
 # @package _global_
-# One DQN module for each reward component of any environment (env.id), then a sweep that traces their trade-off.
-env:
-  id: deep-sea-treasure-v0
-eval:
-  checks: 0
-network:
-  hidden: [64, 64]
-trainer:
-  num_envs: 32
-  batch_size: 64
-  replay_ratio: 0.2
-  learning_rate: 0.003
-  target_every: 100
-  reward_size: 1
-  n_step: 1
-  gap: 0.5
-  epsilon: 0.3
-  explore_share: 0.3
-  max_repeat: 20
-
-layers:
-  main:
-    module_per: reward
-    connection: {kind: abam, evidence: regret}
+# The modules of per_objective on any environment (env.id), then a sweep that traces their whole trade-off.
+defaults:
+  - per_objective
+  - _self_
 
 stages:
   - layer: main
-    steps: 60000
+    kind: blends
+    steps: 75000
+    args: {cut: true}
   - layer: main
-    kind: pareto
-    steps: 30000
+    kind: front
+    steps: 25000
     args:
       gamma: ${gamma}
       reference: null
