@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hmodrl.run.api import train as train
     from hmodrl.run.report import report as report
     from hmodrl.run.review import export as export
+    from hmodrl.run.review import to_minari as to_minari
     from hmodrl.run.review import trace as trace
     from hmodrl.settings import Network as Network
     from hmodrl.settings import Trainer as Trainer
@@ -51,6 +52,7 @@ _HOMES = {
     "report": "run.report:report",
     "resume": "run.api:resume",
     "save": "run.api:save",
+    "to_minari": "run.review:to_minari",
     "trace": "run.review:trace",
     "train": "run.api:train",
 }

@@ -20,15 +20,18 @@ from hmodrl.hierarchy.why import Why, explain, names_of
 from hmodrl.io.objects import Saved
 from hmodrl.live import Live
 from hmodrl.monitor.board import Board
+from hmodrl.offline.kept import EXPERIENCE
+from hmodrl.offline.sources import Source, lasting_name
+from hmodrl.run import data as offline
 from hmodrl.run.api import Overrides, rebuilt, refuse
 from hmodrl.run.folder import RUN, TENSORBOARD, SavedRun, open_run, save_config
-from hmodrl.run.plan import NOTHING_LEARNS, Plan, draft_plan, open_task, staged
+from hmodrl.run.plan import NOTHING_LEARNS, Plan, draft_plan, open_task, open_task_and_data, staged
 from hmodrl.run.preferring import act_as_preferred, in_words, require_met, with_preference
 from hmodrl.run.progress import Progress, read_checkpoint, save_checkpoint
 from hmodrl.run.scoring import conclude, score
 from hmodrl.run.training import Callback, Training
 from hmodrl.spaces import MASK, Spaces
-from hmodrl.storage import replacing_folder
+from hmodrl.storage import inside, replacing_folder
 from hmodrl.vector.task import Task, by_id
 
 if TYPE_CHECKING:
@@ -43,6 +46,7 @@ class Agent(Actor):
 
     Args:
         env: A Gymnasium id, an environment, a vector environment, a callable that makes one, or a config's `env` keys.
+            None if there is only `data`.
         layers: A `Layer`, or several by name from the top down. Without any, a scalar reward gets one DQN module,
             and a vector reward one for each objective.
         seed: The same seed gives the same parameters.
@@ -52,14 +56,17 @@ class Agent(Actor):
         stages: What learns, in what order and where. By default, each layer in turn from the bottom up.
         eval: How it is evaluated, such as `{"checks": 0}` for never during training.
         experiment: A built-in experiment to start from, in place of `layers`.
+        data: Experience to learn from first: a Minari dataset or its id, or a run that kept its experience.
         logdir: Where to write TensorBoard's curves while it learns.
         trust: Whether a loaded module may bring code with it.
-        keys: Any other key of a config, such as `preference`, `device` or `threads`.
+        keys: Any other key of a config, such as `preference`, `keep_experience` or `device`.
     """
+
+    _data: offline.Data | None
 
     def __init__(
         self,
-        env: Environment,
+        env: Environment | None = None,
         layers: settings.Layer | Mapping[str, settings.Layer] | None = None,
         *,
         seed: int | None = None,
@@ -69,6 +76,7 @@ class Agent(Actor):
         stages: Sequence[settings.Stage | Keys] | None = None,
         eval: settings.Evaluation | Keys | None = None,
         experiment: str | None = None,
+        data: Source | None = None,
         logdir: str | Path | None = None,
         trust: bool = False,
         **keys: Any,
@@ -76,21 +84,25 @@ class Agent(Actor):
         keys |= {"seed": seed, "gamma": gamma, "network": network, "trainer": trainer, "stages": stages, "eval": eval}
         keys = {k: x.model_dump(exclude_unset=True) if isinstance(x, settings.Settings) else x for k, x in keys.items()}
         keys = {key: value for key, value in keys.items() if value is not None}
-        refuse(keys, "steps", "is an argument of learn.")
+        refuse(keys, "steps|updates", "is an argument of learn.")
         if layers is not None and experiment is not None:
             raise UserError("Give layers or an experiment, not both.")
-        where = _env_keys(env)
-        task = None if experiment else open_task(settings.parse(settings.Env, where, "env"))
+        where = {} if env is None and data is not None else _env_keys(env)
+        task, self._data = (
+            (None, None) if experiment else open_task_and_data(settings.parse(settings.Env, where, "env"), data)
+        )
         if layers is None:
             from hmodrl.cli.presets import preset  # only now: it imports OmegaConf
 
             name = experiment or ("per_objective" if task and task.spaces.rewards > 1 else "dqn")
-            data = preset(name, keys | {"env": {"id": None} | where})
+            whole = preset(name, keys | {"env": {"id": None} | where})
         else:
-            data = keys | {"env": where, "layers": _stacked(layers)}
-        config = settings.parse(settings.Config, data)
+            whole = keys | {"env": where, "layers": _stacked(layers)}
+        config = settings.parse(settings.Config, whole | {"data": lasting_name(data)})
         config = config.with_typed(keys) if layers is None else config
-        plan = draft_plan(config, replace(task or open_task(config.env), parked={}), trust)
+        if task is None:
+            task, self._data = open_task_and_data(config.env, data)
+        plan = draft_plan(config, replace(task, parked={}), trust)
         self._begin(plan.config, plan.hierarchy, plan.task.spaces, logdir)
         self._task: Task | None = plan.task
 
@@ -117,35 +129,74 @@ class Agent(Actor):
             layers[layer.name] = self._config.layers[layer.name].model_copy(update=now)
         return self._config.model_copy(update={"layers": layers})
 
-    def learn(self, steps: int | None = None, callback: Callback | None = None, progress_bar: bool = False) -> Self:
+    def learn(
+        self,
+        steps: int | None = None,
+        callback: Callback | None = None,
+        progress_bar: bool = False,
+        *,
+        updates: int | None = None,
+        data: Source | None = None,
+    ) -> Self:
         """Learn from `steps` more steps, going on with the replay buffer and the optimiser. Returns the agent.
 
-        `callback(progress)` reads `progress.steps` and `progress.metrics`, and stops the learning by returning False.
-        After Ctrl-C or an exception, the agent can still act, be saved and learn on.
+        With `data`, it first makes `updates` from that, and takes no step unless `steps` asks. Later steps start from
+        that data. `callback(progress)` reads `progress.steps` and `progress.metrics`, and stops the learning by
+        returning False. After Ctrl-C or an exception, the agent can still act, be saved and learn on.
         """
-        steps = settings.parse(settings.Config, {"steps": self._config.steps if steps is None else steps}).steps
+        asked = settings.parse(settings.Config, {"steps": steps, "updates": updates})
         if callback is not None and not callable(callback):
             raise UserError(f"callback must be a function of the progress, and is {callback!r:.60}.")
         plan, progress = self._plan(training=True), self._progress
         if not plan.config.stages:
             raise UserError(f"The agent cannot learn, because {NOTHING_LEARNS}")
+        stages = offline.online_stages(plan.config.stages)
+        if steps is not None:
+            offline.require_environment(plan.task)
+        if stages != plan.config.stages:
+            progress.start_afresh()
+        if data is not None or updates or (self._data and (progress.clock == progress.steps or not plan.task.exists)):
+            first = offline.offline_stages(stages, asked.updates, steps_follow=steps is not None)
+            given = replace(plan, data=offline.data_for(data, self.spaces) or self._data).with_stages(first)
+            given.check_stages()
+            self._data = given.data
+            if data is not None:
+                self._config = self._config.model_copy(update={"data": lasting_name(data)})
+            progress.start_afresh()
+            try:
+                halted = self._train(
+                    replace(given, config=self.config).with_stages(first), stages, callback, progress_bar
+                )
+            finally:
+                progress.start_afresh()
+            if halted or steps is None:
+                return self
+            plan = self._plan(training=True)
+        offline.require_environment(plan.task)
         for index, stage in enumerate(progress.stages):
             if str(index) not in progress.trainers or stage["env_steps"] < plan.job(index, Path()).envs:
                 progress.set_aside(index)
         taken = [stage["env_steps"] for stage in progress.stages]
-        budgeted = plan.budgeted(steps, taken)
-        budgeted.check_stages()
-        self._scratch = self._scratch or tempfile.TemporaryDirectory()
+        plan = plan.with_stages(stages).budgeted(asked.steps or self._config.steps, taken)
+        plan.check_stages()
+        self._train(plan, stages, callback, progress_bar, taken)
+        return self
+
+    def _train(
+        self, plan: Plan, stages: list[settings.Stage], callback: Callback | None, bar: bool, taken: Sequence[int] = ()
+    ) -> bool:
+        """`stages` are the agent's own, with no budget. Gives whether the callback stopped it."""
+        self._scratch, progress = self._scratch or tempfile.TemporaryDirectory(), self._progress
         progress.stage, progress.selection = 0, {}
         logdir = Path(self.logdir).expanduser() if self.logdir else None
-        training = Training(budgeted, progress, Path(self._scratch.name), True, logdir, progress_bar, callback, taken)
+        training = Training(plan, progress, Path(self._scratch.name), True, logdir, bar, callback, taken)
         try:
             training.run()
         finally:
-            self._config = training.plan.config.model_copy(update={"stages": plan.config.stages})
-            progress.stage, progress.selection = len(plan.config.stages), {}
+            self._config = training.plan.config.model_copy(update={"stages": stages})
+            progress.stage, progress.selection = len(stages), {}
         require_met({"refused": progress.extras.pop("refused", None)}, "The agent has learned, and acts without it.")
-        return self
+        return training.halted
 
     def set_preference(self, preference: Any = None, at_least: Mapping[Any, float] | None = None) -> "Expectation":
         """From the next step, act by the checked policy that is best for `preference`. Says what returns to expect.
@@ -183,11 +234,15 @@ class Agent(Actor):
         """The `eval` object of a run, from fresh episodes: `return_mean`, `return_std` and so on."""
         plan = self._plan()
         changes = {} if episodes is None else {"episodes": episodes}
-        return score(
-            replace(
-                plan, config=plan.config.model_copy(update={"eval": settings.changed(plan.config.eval, changes, "")})
-            )
-        )
+        config = plan.config.model_copy(update={"eval": settings.changed(plan.config.eval, changes, "")})
+        if changes:
+            offline.require_environment(plan.task)
+        return score(replace(plan, config=config))
+
+    def estimate(self, data: Source | None = None) -> dict[str, Any]:
+        """Like `evaluate`, but from `data` or the data that it learned from, with no step. Read `reliable` first."""
+        given = offline.data_for(data, self.spaces) or self._data
+        return score(Plan(self.config, offline.absent(self.spaces), self.hierarchy, given))
 
     def save(self, folder: str | Path, overwrite: bool = False) -> Path:
         """Score the agent, and write it as a run, with its replay buffer and optimiser.
@@ -203,6 +258,10 @@ class Agent(Actor):
         factory, progress = self._config.env.factory, self._progress
         plan = None if isinstance(factory, Saved) and factory.obstacle else self._plan()
         with replacing_folder(folder) as scratch:
+            if self._opened:
+                for file in self._opened.folder.glob(f"{EXPERIENCE}/*.safetensors"):
+                    (scratch / EXPERIENCE).mkdir(exist_ok=True)
+                    shutil.copy(inside(self._opened.folder, EXPERIENCE, file.name), scratch / EXPERIENCE)
             if self._scratch:
                 shutil.copytree(self._scratch.name, scratch, dirs_exist_ok=True)
             config = self.config.model_copy(
@@ -213,7 +272,7 @@ class Agent(Actor):
             with closing(Board(scratch / TENSORBOARD, 0)) as board:
                 board.introduce(self.hierarchy, config)
                 board.curves(progress.curves)
-            if plan:
+            if plan and (plan.task.exists or plan.data):
                 conclude(plan, progress, scratch, progress_bar=False)
         self._saved_in.add(folder)
         return folder
@@ -231,6 +290,8 @@ class Agent(Actor):
     def _plan(self, training: bool = False) -> Plan:
         if self._opened:
             self._opened.require_harmless(stages=training)
+        if self._task is None and not (self._config.env.id or self._config.env.factory):
+            self._task = offline.absent(self.spaces)
         if self._task is None:
             task = open_task(self._config.env)
             if not self.spaces.reading([name for name in self.spaces.parts if name != MASK]).fits(task.spaces):
@@ -240,8 +301,8 @@ class Agent(Actor):
             self._task, self._config = replace(task, parked={}), self._config.model_copy(update={"env": task.config})
         if self._opened and training:
             config = self.config.model_copy(update={"stages": self._config.stages or None})
-            return staged(config, self._task, self.hierarchy, {})
-        return Plan(self.config, self._task, self.hierarchy)
+            return replace(staged(config, self._task, self.hierarchy, {}), data=self._data)
+        return Plan(self.config, self._task, self.hierarchy, self._data)
 
 
 def load(
@@ -255,7 +316,11 @@ def load(
 
     `env` takes the place of the run's own.
     """
-    refuse(overrides, r"steps|network|layers\..+\.(module_per|blends)", "cannot change an agent that is already made.")
+    refuse(
+        overrides,
+        r"steps|updates|network|layers\..+\.(module_per|blends)",
+        "cannot change an agent that is already made.",
+    )
     saved = open_run(run, trust, overrides, point)
     config, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
     if env is not None:
@@ -263,11 +328,11 @@ def load(
         saved = replace(saved, as_saved=saved.as_saved and saved.as_saved.model_copy(update={"env": settings.Env()}))
     agent = Agent.__new__(Agent)
     agent._begin(config, hierarchy, saved.spaces, None)
-    agent._opened = saved
+    agent._opened, agent._data = saved, offline.data_for(config.data, saved.spaces)
     return agent
 
 
-def _env_keys(env: Environment) -> dict[str, Any]:
+def _env_keys(env: Environment | None) -> dict[str, Any]:
     if isinstance(env, str):
         return {"id": env}
     if isinstance(env, Mapping):

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import os
 import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
@@ -33,6 +34,10 @@ def _code(value: Any) -> str | Live:
 
 def _listed(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _threshold(value: Any) -> Any:
@@ -184,6 +189,8 @@ class Trainer(Settings):
     max_repeat: Count = 100
     control: Literal["turns", "hierarchy"] = "turns"
     turn_steps: Annotated[int, Field(ge=2)] = 100
+    fatigue: bool = True
+    conservative: Annotated[float, Field(ge=0)] = 1.0
     compile: bool | None = None
     checkpoint_every: Count = 100_000
     keep_best: bool = True
@@ -268,6 +275,7 @@ class Stage(Settings):
     args: dict[str, Any] = {}
     modules: list[str] | None = None
     steps: Count = 100_000
+    updates: Count | None = None
     per: str | None = None
     at_least: Count = 1
     env: dict[str, Any] = {}
@@ -288,6 +296,9 @@ class Config(Settings):
     device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] = "cpu"
     threads: Annotated[int, Field(ge=1, le=1024)] = 1  # more can be 50 times slower on a busy machine
     steps: Count | None = None
+    data: Annotated[str | None, BeforeValidator(_as_text)] = None
+    updates: Count | None = None
+    keep_experience: bool = False
     gamma: Share = 0.99
     preference: Annotated[list[float] | dict[str, float] | None, BeforeValidator(_listed)] = None
     at_least: dict[str, float] | None = None

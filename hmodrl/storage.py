@@ -94,7 +94,7 @@ def read_versioned(path: Path) -> tuple[dict[str, Any], int]:
     """A JSON file's data, and its format."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            data = json.loads(file.read(MAX_JSON_BYTES))
+            data = json.loads(file.read(min(path.stat().st_size, MAX_JSON_BYTES)))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

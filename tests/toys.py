@@ -265,3 +265,32 @@ def parameters(agent):
         for m in layer.members
         for key, x in m.weights.items()
     }
+
+
+def undecided(obs, state, first):
+    return np.zeros((len(first), 4), np.float32), None
+
+
+class Counted(Bit):
+    """An integer Box with too many values to be read as classes unasked."""
+
+    def __init__(self):
+        super().__init__(spaces.Box(0, 99, (1,), int), lambda bit, *_: np.array([50 + 9 * bit]), 12)
+
+
+class Wall(gymnasium.Env):
+    """A row of cells. Action 0 stays, and pays `stay`. Action 1 moves on with the chance `grip`. The end pays 1."""
+
+    observation_space, action_space = spaces.Discrete(6), spaces.Discrete(2)
+
+    def __init__(self, stay=0.0, grip=1.0):
+        self.stay, self.grip = stay, grip
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return 0, {}
+
+    def step(self, action):
+        self.cell += int(action == 1 and self.np_random.random() < self.grip)
+        return self.cell, 1.0 if self.cell == 5 else self.stay * (action == 0), self.cell == 5, False, {}

@@ -17,9 +17,10 @@ from hmodrl.cli.overrides import as_values, quoted
 from hmodrl.cli.presets import let_general_keys_win
 from hmodrl.config.expand import named_modules
 from hmodrl.errors import UserError, choices
-from hmodrl.vector.task import inspect_task
+from hmodrl.run.plan import open_task_and_data
 
 CONFIG_ERRORS = (HydraException, OmegaConfBaseException)
+FOR_ANY_ENVIRONMENT = ("dqn", "per_objective", "pareto", "search")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ class Request:
         for named, other in (("id", "factory"), ("factory", "id")):
             if f"env.{named}" in keys and f"env.{other}" not in keys:
                 data["env"][other] = None
+        if (
+            "data" in keys
+            and data["data"]
+            and not settings.under(keys, "env.id", "env.factory")
+            and self._has_an_example_env(overrides)
+        ):
+            data["env"]["id"] = None
         if not any(key.startswith("layers.") for key in keys):
             return settings.parse(settings.Config, data).with_typed(typed)
         untouched = _compose([override for override in overrides if not override.startswith("++")])
@@ -71,6 +79,11 @@ class Request:
         config = settings.parse(settings.Config, data)
         self._require_known_names(config, untouched.layers)
         return config.with_typed(typed)
+
+    @staticmethod
+    def _has_an_example_env(overrides: list[str]) -> bool:
+        """Data must not be scored in an environment that only stands in for the user's."""
+        return bool({f"experiment={name}" for name in FOR_ANY_ENVIRONMENT} & set(overrides))
 
     def _require_known_names(self, config: settings.Config, before: DictConfig) -> None:
         """A mistyped name must not add a module in silence."""
@@ -81,7 +94,7 @@ class Request:
                 continue
             name, known = path[1], [*before, *(new[0] for new in added)]
             if name in before and len(path) > 3 and path[2] == "modules":
-                task = inspect_task(config.env)
+                task, _ = open_task_and_data(config.env, config.data)
                 bare = config.layers[name].model_copy(update={"modules": {}})
                 generated = named_modules(bare, task.spaces, task.targets, f"layers.{name}")
                 name, known = path[3], [*before[name].get("modules", ()), *generated]

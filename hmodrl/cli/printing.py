@@ -9,8 +9,13 @@ from hmodrl.run.api import Result
 
 
 def print_score(score: dict[str, Any]) -> None:
-    best = "" if score["optimum"] is None else f" (the optimum is {score['optimum']:.4g})"
-    print(f"Return: {score['return_mean']:.4g} ± {score['return_std']:.2g} over {score['episodes']} episodes{best}")
+    if score.get("estimated"):
+        print(f"Estimated return: {score['return_mean']:.4g} ± {score['return_error']:.2g}, from data alone.", end=" ")
+        print(f"The data covers {score['coverage']:.0%} of the policy's steps.", end="")
+        print("" if score["reliable"] else " The data is too thin for this policy: do not rely on the estimate.")
+    else:
+        best = "" if score["optimum"] is None else f" (the optimum is {score['optimum']:.4g})"
+        print(f"Return: {score['return_mean']:.4g} ± {score['return_std']:.2g} over {score['episodes']} episodes{best}")
     if "vector_return_mean" in score:
         values = zip_longest(score.get("reward_names", ()), score["vector_return_mean"], fillvalue="")
         print("By component:", ", ".join(f"{name} {value:.4g}".lstrip() for name, value in values))
@@ -19,7 +24,7 @@ def print_score(score: dict[str, Any]) -> None:
     if (expected := score.get("expected")) and None not in expected["low"]:
         intervals = ", ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(expected["low"], expected["high"], strict=True))
         print(f"Expected of {' or '.join(expected['policies'])}: {intervals}")
-    if score["capped_episodes"]:
+    if score.get("capped_episodes"):
         print(f"{score['capped_episodes']} episodes never ended, and were stopped at eval.max_steps.")
 
 

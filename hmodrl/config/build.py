@@ -148,7 +148,7 @@ def _member(name: str, config: settings.Module, offered: Spaces, run: settings.C
         )
     member = Member(name, module, objective, spaces, config)
     if folder and saved:
-        member.spread, member.gap = saved.spread, saved.gap
+        member.spread, member.gap, member.loop_value = saved.spread, saved.gap, saved.loop_value
         load_weights(member.weights, folder)
         if (
             config.kind == "dqn"

@@ -7,6 +7,7 @@ import numpy as np
 
 from hmodrl import settings
 from hmodrl.arrays import Observation, State
+from hmodrl.data.dataset import STREAMS, Dataset
 from hmodrl.data.replay import EVENTS, NEXT, NONE, REACHED, REWARD, WINNER, Discounting, Layout, Replay, row_bytes
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.layer import Member
@@ -17,6 +18,7 @@ from hmodrl.spaces import MASK, Spaces
 
 USUAL_ROWS, USUAL_BYTES = 100_000, 4 * 10**9  # the default replay is within both, and within half the memory
 MAX_EVENTS = 63
+COVERED = "covered actions"  # a part of a dataset's observations, like a mask
 FLAGS = {bool, np.bool_, int, np.int64}  # the types of an entry of `info` that can be an event
 
 
@@ -57,7 +59,7 @@ class Collector:
             except UserError as error:
                 raise UserError(f"The objective of {member.name}: {error}") from None
 
-        self._masks = [MASK] if MASK in spaces.parts and not spaces.outputs else []
+        self._masks = [name for name in (MASK, COVERED) if name in spaces.parts and not spaces.outputs]
         read = sorted({name for member in members for name in member.spaces.parts} | set(self._masks))
         self._parts = {f"obs.{name}": name for name in read}
         self._memories = [_memory(learners, hold > 1) for learners in stacks]
@@ -75,8 +77,24 @@ class Collector:
         self.learned = False  # whether the modules' values mean anything yet
         self.info_keys: set[str] = set()  # all that have been seen
         self.events = {"terminated": 0}  # the bit of each
-        self.reached = np.zeros((len(members), envs), bool)  # at the latest step
-        self._paid, self._everyone = np.zeros((len(members), envs)), np.arange(envs)
+        self._expect(envs)
+
+    def _expect(self, envs: int) -> None:
+        self.reached = np.zeros((len(self.members), envs), bool)  # at the latest step
+        self._paid, self._everyone = np.zeros((len(self.members), envs)), np.arange(envs)
+        self.replay.current = np.full(envs, NONE)
+
+    def add_all(self, data: Dataset) -> None:
+        """Record a dataset's steps, before any others. Nothing says which of its actions a module would have chosen."""
+        envs, memory = len(self._everyone), [None] * len(self.stacks)
+        self._expect(STREAMS)
+        values = np.zeros((STREAMS, self.columns.max() + 1, data.spaces.actions), np.float32)
+        for rows, step in data.transitions():
+            before = memory if self.remembers and memory[0] is not None else None
+            if self.remembers:
+                memory = [x.stack(step.obs, old, step.first)[1] for x, old in zip(self.stacks, memory, strict=True)]
+            self.add(step, Decision(data.choices[rows], values, np.full(STREAMS, NONE), None, before, memory))
+        self._expect(envs)
 
     def add(self, transition: Transition, decision: Decision) -> None:
         """Record one step of each environment."""
@@ -119,15 +137,15 @@ class Collector:
         for env, info in enumerate(infos):
             for key, value in info.items():
                 if type(value) in FLAGS and value and (key in self.events or len(self.events) < MAX_EVENTS):
-                    bit = self.events.setdefault(key, len(self.events))
-                    self.replay.links[self.replay.current[env], EVENTS] |= 1 << bit
+                    bit, row = self.events.setdefault(key, len(self.events)), self.replay.current[env]
+                    self.replay.links[row, EVENTS] |= int(row != NONE) << bit
 
-    def require_info_keys(self) -> None:
+    def require_info_keys(self, where: str = "training") -> None:
         """A module that waits for a key of `info` that never comes has had nothing to learn from."""
         for member in self.members:
             for key in set(member.objective.info_keys) - self.info_keys:
                 raise UserError(
-                    f"The objective of {member.name} waits for {key!r}, and `info` never had that key in training. "
+                    f"The objective of {member.name} waits for {key!r}, and `info` never had that key in {where}. "
                     f"{choices(key, sorted(map(str, self.info_keys)))}"
                 )
 

@@ -106,7 +106,7 @@ class LayerBehaviour(Behaviour):
 
     def __init__(self, job: Job, envs: Envs, banks: list[int], rng: np.random.Generator) -> None:
         """`banks` are the layer's stacks that learn."""
-        config, layer, self._banks = job.settings, job.layer, banks
+        config, layer, self._banks = job.settings, replace(job.layer, tires=False), banks
         place = [other.name for other in job.hierarchy.layers].index(layer.name)
         above, below = job.hierarchy.layers[:place], job.hierarchy.layers[place + 1 :]
         if job.own_task:

@@ -8,7 +8,7 @@ import torch
 
 from hmodrl import settings
 from hmodrl.data.batch import Sampler
-from hmodrl.data.collector import Collector
+from hmodrl.data.collector import COVERED, Collector
 from hmodrl.data.priorities import Priorities
 from hmodrl.dqn import compiler, losses
 from hmodrl.dqn.device import DeviceReplay
@@ -35,7 +35,9 @@ class Learner:
         start = sum(len(learners.members) for learners in collector.stacks[:index])
         columns = start, start + len(members)
         sampler = Sampler(stack.network, columns, config.n_step, config.unroll)
-        self.equations = Update(sampler, config.double, config.huber, config.gap, config.shared_control)
+        caution = config.conservative * config.reward_size, config.reward_size  # both in typical rewards
+        terms = config.double, config.huber, config.gap, config.shared_control
+        self.equations = Update(sampler, *terms, *(caution if f"obs.{COVERED}" in replay.tensors else ()))
         self.scales = Scales(stack.network, self.replay, slice(*columns), config.reward_size, collector.open_rows)
         for member in members:
             member.gap = config.gap

@@ -67,6 +67,15 @@ def shared_value(best: Tensor, taken: Tensor, share: Tensor) -> Tensor:
     return best + share * (taken - best)
 
 
+def conservative_loss(q: Tensor, taken: Tensor, rivals: Tensor, temperature: float) -> Tensor:
+    """τ·log Σ exp(Q(s, ·)/τ) − Q(s, a), which keeps other actions below the data's (Kumar et al., 2020).
+
+    The sum is over a and its `rivals` on the last axis. With none it is 0, and so leaves the values as they are.
+    """
+    gaps = torch.where(rivals, (q - taken[..., None]) / temperature, -1e4)
+    return temperature * torch.nn.functional.softplus(gaps.logsumexp(-1))
+
+
 def adam_step(gradient: Tensor, momentum: Tensor, variance: Tensor, step_size: Tensor, epsilon: Tensor) -> Tensor:
     """What to subtract from the parameters (Kingma and Ba, 2015). The two moments change in place.
 

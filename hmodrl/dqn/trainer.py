@@ -1,12 +1,15 @@
 """The loop of deep Q-learning: act, store, learn. Every step of experience teaches every module."""
 
 from collections import deque
-from typing import Any
+from itertools import zip_longest
+from typing import Any, cast
 
 import numpy as np
 
 from hmodrl.data.collector import Collector, Learners
+from hmodrl.data.dataset import STREAMS, Dataset
 from hmodrl.data.explore import Behaviour, LayerBehaviour
+from hmodrl.data.loops import loop_values
 from hmodrl.dqn.device import DeviceReplay, require_device, require_room_to_learn
 from hmodrl.dqn.learner import OBSERVE_EVERY, Learner
 from hmodrl.errors import UserError
@@ -19,36 +22,17 @@ from hmodrl.vector.batch import Envs
 UPDATES_WORTH_COMPILING = 20_000
 
 
-class QLearning(Trainer):
-    """Joins a behaviour policy, a collector with its replay buffer, and a learner for each stack of networks."""
+class ReplayLearning(Trainer):
+    """A collector with its replay buffer, and a learner for each stack of networks."""
 
-    def __init__(self, job: Job, collector: Collector, behaviour: Behaviour, rng: np.random.Generator) -> None:
-        self.job, self.collector, self.behaviour, self.rng = job, collector, behaviour, rng
+    def __init__(self, job: Job, collector: Collector, rng: np.random.Generator, updates: float) -> None:
+        """`updates` is how many it will make."""
+        self.job, self.collector, self.rng, self.updates = job, collector, rng, 0
         self.config = config = job.settings
-        self.steps = self.updates = 0
-        self.warmup = min(config.warmup, job.steps // 4)
-        self.returns: deque[float] = deque(maxlen=20)
         self.replay = DeviceReplay(collector.replay, job.device)
-        worth_it = job.device != "cpu" or job.steps * config.replay_ratio >= UPDATES_WORTH_COMPILING
+        worth_it = job.device != "cpu" or updates >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
         self.learners = [Learner(collector, i, self.replay, config, compile) for i in range(len(collector.stacks))]
-        self._envs = len(behaviour.rollout.envs)
-
-    @property
-    def done(self) -> bool:
-        return self.steps + self._envs > self.job.steps
-
-    def step(self) -> None:
-        config, progress = self.config, self.steps / self.job.steps
-        left = max(1 - progress / config.explore_share, 0) if config.explore_share else 0
-        self.behaviour.explorer.epsilon = config.epsilon + (config.epsilon_start - config.epsilon) * left
-        step = self.behaviour.collect(self.collector)
-        idle = step.transition.idle
-        self.steps += self._envs if idle is None else self._envs - int(idle.sum())
-        for episode in step.episodes:
-            self.returns.append(float(episode.returns.sum()))
-        if (due := int((self.steps - self.warmup) * config.replay_ratio) - self.updates) > 0:
-            self.learn(due, (self.steps - self._envs - self.job.start) / (self.job.steps - self.job.start))
 
     def learn(self, updates: int, progress: float) -> None:
         """`progress` runs from 0 to 1, over the schedule of the learning rate."""
@@ -64,38 +48,22 @@ class QLearning(Trainer):
                 self.job.layer.refresh()  # the spreads have moved
 
     def metrics(self) -> dict[str, float]:
-        name, found = self.job.layer.name, {}
-        for member, success in zip(self.collector.members, self.collector.success(), strict=True):
-            if not np.isnan(success):
-                found[f"modules/{name}/{member.name}/success"] = float(success)
-        for learner in self.learners if self.updates else ():
-            for metric, values in learner.metrics().items():
-                for member, value in zip(learner.members, values.tolist(), strict=True):
-                    found[f"modules/{name}/{member.name}/{metric}"] = value
-        found[f"train/{name}/epsilon"] = self.behaviour.explorer.epsilon
-        return found | ({f"train/{name}/return": float(np.mean(self.returns))} if self.returns else {})
+        return {
+            f"modules/{self.job.layer.name}/{member.name}/{metric}": value
+            for learner in (self.learners if self.updates else ())
+            for metric, values in learner.metrics().items()
+            for member, value in zip(learner.members, values.tolist(), strict=True)
+        }
 
     def publish(self) -> None:
         for learner in self.learners:
             learner.publish()
 
     def get_state(self) -> dict[str, Any]:
-        return {
-            "counts": [self.steps, self.updates, self.warmup],
-            "returns": list(self.returns),
-            "rng": self.rng.bit_generator.state,
-            "behaviour": self.behaviour.get_state(),
-            "collector": self.collector.get_state(),
-            "learners": [learner.get_state() for learner in self.learners],
-        }
+        return {"rng": self.rng.bit_generator.state, "learners": [learner.get_state() for learner in self.learners]}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        (self.steps, self.updates, warmup), self.rng.bit_generator.state = state["counts"], state["rng"]
-        self.warmup = self.warmup if warmup is None else warmup
-        self.collector.learned = self.updates > 0
-        self.returns.extend(state["returns"])
-        self.behaviour.set_state(state["behaviour"])
-        self.collector.set_state(state["collector"])
+        self.rng.bit_generator.state = state["rng"]
         for learner, saved in zip(self.learners, state["learners"], strict=True):
             learner.set_state(saved)
 
@@ -105,25 +73,105 @@ class QLearning(Trainer):
         return {}
 
     def close(self) -> None:
-        self.behaviour.rollout.envs.close()
         for learner in self.learners:
             learner.stack.on_device = None
+
+
+class QLearning(ReplayLearning):
+    """A behaviour policy fills the replay buffer as it learns."""
+
+    def __init__(self, job: Job, collector: Collector, behaviour: Behaviour, rng: np.random.Generator) -> None:
+        super().__init__(job, collector, rng, job.steps * job.settings.replay_ratio)
+        self.behaviour, self.steps, self._envs = behaviour, 0, len(behaviour.rollout.envs)
+        self.warmup, self.epsilon_start = min(self.config.warmup, job.steps // 4), self.config.epsilon_start
+        self.returns: deque[float] = deque(maxlen=20)
+
+    @property
+    def done(self) -> bool:
+        return self.steps + self._envs > self.job.steps
+
+    def step(self) -> None:
+        config, progress = self.config, self.steps / self.job.steps
+        left = max(1 - progress / config.explore_share, 0) if config.explore_share else 0
+        self.behaviour.explorer.epsilon = config.epsilon + (self.epsilon_start - config.epsilon) * left
+        step = self.behaviour.collect(self.collector)
+        idle = step.transition.idle
+        self.steps += self._envs if idle is None else self._envs - int(idle.sum())
+        for episode in step.episodes:
+            self.returns.append(float(episode.returns.sum()))
+        if (due := int((self.steps - self.warmup) * config.replay_ratio) - self.updates) > 0:
+            self.learn(due, (self.steps - self._envs - self.job.start) / (self.job.steps - self.job.start))
+
+    def metrics(self) -> dict[str, float]:
+        name, found = self.job.layer.name, super().metrics()
+        for member, success in zip(self.collector.members, self.collector.success(), strict=True):
+            if not np.isnan(success):
+                found[f"modules/{name}/{member.name}/success"] = float(success)
+        found[f"train/{name}/epsilon"] = self.behaviour.explorer.epsilon
+        return found | ({f"train/{name}/return": float(np.mean(self.returns))} if self.returns else {})
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {
+            "counts": [self.steps, self.updates, self.warmup],
+            "epsilon_start": self.epsilon_start,
+            "returns": list(self.returns),
+            "behaviour": self.behaviour.get_state(),
+            "collector": self.collector.get_state(),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.steps, self.updates, warmup = state["counts"]
+        self.warmup = self.warmup if warmup is None else warmup
+        self.epsilon_start = state.get("epsilon_start", self.epsilon_start)
+        self.collector.learned = self.updates > 0
+        self.returns.extend(state["returns"])
+        self.behaviour.set_state(state["behaviour"])
+        self.collector.set_state(state["collector"])
+        super().set_state(state)
+
+    def close(self) -> None:
+        self.behaviour.rollout.envs.close()
+        super().close()
 
 
 class DqnTrainer(QLearning):
     """Trains the DQN modules of a layer."""
 
+    from_data = "data"
+
     def __init__(self, job: Job) -> None:
-        (collector, banks), rng = _collector(job), np.random.default_rng(job.seed)
+        (collector, banks), rng = layer_collector(job), np.random.default_rng(job.seed)
         super().__init__(job, collector, LayerBehaviour(job, Envs(job.task, job.envs, job.seed), banks, rng), rng)
+        if job.data and job.layer is job.hierarchy.layers[-1] and not job.own_task:
+            self._start_from(job.data())
+
+    def _start_from(self, data: Dataset) -> None:
+        """The modules have learned from it already, so there is no warm-up, and no need to begin at random."""
+        room = self.collector.replay.size - STREAMS
+        if len(data) <= room or data.lengths[chosen := data.sample(room, self.rng)].sum() < room:
+            self.collector.add_all(data if len(data) <= room else data.episodes(chosen))
+            self.warmup = 0
+        if self.epsilon_start == 1:
+            self.epsilon_start = self.config.epsilon
+
+    def publish(self) -> None:
+        """Only a module with no memory needs to tire of a repeated choice."""
+        super().publish()
+        members, layer = self.collector.members, self.job.layer
+        may_tire = self.config.fatigue and not layer.spaces.branches and layer.decide.every == 1
+        found = loop_values(self.collector.replay, [m.settings.gamma or 0.0 for m in members]) if may_tire else []
+        for member, value in zip_longest(members, found):
+            network = cast(DqnModule, member.module).network
+            member.loop_value = None if network.frames > 1 or network.settings.recurrent else value
+        layer.refresh()
 
     @staticmethod
     def check(job: Job) -> None:
         require_device(job.device)
-        require_room_to_learn(_collector(job)[0], job)
+        require_room_to_learn(layer_collector(job)[0], job)
 
 
-def _collector(job: Job) -> tuple[Collector, list[int]]:
+def layer_collector(job: Job) -> tuple[Collector, list[int]]:
     """For the job's DQN modules, and the numbers of the layer's banks that hold them."""
     layer = job.layer
     names = {member.name for member in job.members if isinstance(member.module, DqnModule)}

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hmodrl.abam.arbiters import FORBIDDEN
 from hmodrl.data.batch import Batch, Sampler, Situation, Tensors
+from hmodrl.data.collector import COVERED
 from hmodrl.dqn import losses
 from hmodrl.networks.network import Weights
 from hmodrl.spaces import MASK, by_branch
@@ -33,6 +34,8 @@ class Update:
     huber: float | None = None
     alpha: float = 0.0  # of advantage learning
     shared_control: float = 0.0
+    conservative: float = 0.0  # the weight of that term, where the replay says which actions its data covers
+    temperature: float = 1.0  # of that term
 
     def __call__(self, t: Tensors) -> tuple[Tensor, Tensor]:
         """Changes parameters, momentum and variance in place.
@@ -49,8 +52,11 @@ class Update:
             values = self.values(online | learned | kept, batch.now, learning=True)
             q = self._taken(values, batch.now)
             y = torch.where(batch.valid[:, None], y, q.detach())
-            loss = losses.td_loss(q, y, t["importance"][:, None], self.huber).mean((1, 2)).sum()
-            gradients = torch.autograd.grad(loss, list(learned.values()), materialize_grads=True)
+            loss = losses.td_loss(q, y, t["importance"][:, None], self.huber)
+            if (covered := batch.now.obs[-1].get(COVERED)) is not None:
+                each, rivals = (by_branch(x, network.branches) for x in (values, ~covered & batch.valid[:, None]))
+                loss = loss + self.conservative * losses.conservative_loss(each, q, rivals, self.temperature)
+            gradients = torch.autograd.grad(loss.mean((1, 2)).sum(), list(learned.values()), materialize_grads=True)
 
         # The 1e-15 keeps the moments of unused parameters clear of denormal numbers, which are very slow.
         gradient = torch.cat([part.flatten() for part in gradients]) + 1e-15
@@ -91,12 +97,12 @@ class Update:
         return values
 
     def _allowed(self, values: Tensor, at: Situation) -> Tensor:
-        """`[modules, batch, branches, actions]`, with the masked actions made worst."""
-        mask = at.obs[-1].get(MASK)
-        return by_branch(values if mask is None else torch.where(mask, values, FORBIDDEN), self.sample.network.branches)
+        """`[modules, batch, branches, actions]`, with those that are masked, or that a dataset lacks, made worst."""
+        for name in sorted(at.obs[-1].keys() & {MASK, COVERED}):
+            values = torch.where(at.obs[-1][name], values, FORBIDDEN)
+        return by_branch(values, self.sample.network.branches)
 
     def _taken(self, values: Tensor, at: Situation) -> Tensor:
         """Q(s, a), `[modules, batch, branches]`."""
-        return (values[:, :, None] * (at.action[..., None] == torch.arange(values.shape[2], device=values.device))).sum(
-            3
-        )
+        is_taken = at.action[..., None] == torch.arange(values.shape[2], device=values.device)
+        return (values[:, :, None] * is_taken).sum(3)

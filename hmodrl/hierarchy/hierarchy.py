@@ -51,7 +51,10 @@ class Hierarchy:
         return {
             layer.name: {
                 "gate": _copy(layer.gate.weights),
-                "modules": {m.name: {"weights": _copy(m.weights), "spread": m.spread} for m in layer.members},
+                "modules": {
+                    m.name: {"weights": _copy(m.weights), "spread": m.spread, "loop_value": m.loop_value}
+                    for m in layer.members
+                },
             }
             for layer in self.layers
         }
@@ -61,8 +64,9 @@ class Hierarchy:
             saved = state[layer.name]
             fill(layer.gate.weights, saved["gate"], f"The saved gate of {layer.name}")
             for member in layer.members:
-                fill(member.weights, saved["modules"][member.name]["weights"], f"The saved module {member.name}")
-                member.spread = saved["modules"][member.name]["spread"]
+                own = saved["modules"][member.name]
+                fill(member.weights, own["weights"], f"The saved module {member.name}")
+                member.spread, member.loop_value = own["spread"], own["loop_value"]
             layer.refresh()
 
 

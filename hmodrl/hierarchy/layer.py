@@ -13,6 +13,7 @@ from hmodrl.abam.mixture import Mixture
 from hmodrl.arrays import Array, Observation, State, floats, namespace, pick
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.branches import shortlist
+from hmodrl.hierarchy.fatigue import Fatigue
 from hmodrl.networks.module import Module
 from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.objectives import Objective
@@ -32,6 +33,7 @@ class Member:
     settings: settings.Module  # with every default filled in
     spread: float = 1.0  # the usual gap between its best and worst action values
     gap: float = 0.0  # the α of advantage learning that it was trained with
+    loop_value: float | None = None  # the most that looping for ever pays it, if it may tire of a repeated choice
 
     @property
     def weights(self) -> Mapping[str, np.ndarray]:
@@ -79,6 +81,7 @@ class Layer:
     decide: settings.Decide
     banks: list[Bank] = field(default_factory=list)
     use_own_thresholds: bool = True
+    tires: bool = True  # false while it learns
     checked: settings.Checked | None = None  # the policies that a preference can choose from
     mixture: Mixture | None = None  # those that it has chosen
 
@@ -116,6 +119,8 @@ class Layer:
         self._has_own = np.array([x is not None for x in own]) if own.count(None) < len(own) else None
         self._order = np.argsort([index for bank in self.banks for index in bank.indices])
         self._holds, self._branches = self.decide.every > 1, self.spaces.branches
+        tires = self.tires and not self._holds and any(member.loop_value is not None for member in self.members)
+        self._fatigue = Fatigue(self.members) if tires else None
 
     def values(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         """Every module's action values, `[envs, modules, actions]`, and the modules' next state."""
@@ -143,6 +148,8 @@ class Layer:
     ) -> tuple[Trace, State]:
         xp = namespace(first)
         values, banks = self.values(obs, state, first)
+        if self._fatigue:
+            values, recent = self._fatigue(values, obs, above, state and state.get("recent"), first)
         thresholds, arbitrate, lots = self.gate(above, obs), self.arbiter, None
         if self.mixture and self.use_own_thresholds:
             lots = self.mixture.draw(state and state.get("lots"), first)
@@ -160,6 +167,8 @@ class Layer:
             output = explore(output, mask)
 
         new: dict[str, Any] = {"banks": banks, "arbiter": arbiter} | ({} if lots is None else {"lots": lots})
+        if self._fatigue:
+            new["recent"] = self._fatigue.remember(recent, output)
         decided = None
         if self._holds:
             old = state or {"age": xp.zeros_like(winner), "output": output, "winner": winner}

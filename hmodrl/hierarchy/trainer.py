@@ -1,13 +1,17 @@
 """A trainer improves modules or a gate. A run is a list of stages, each with a trainer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hmodrl import settings
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
 from hmodrl.vector.task import Task
+
+if TYPE_CHECKING:
+    from hmodrl.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Job:
     start: int = 0  # the steps that it had taken when this budget was set, by an earlier call of `learn`
     preference: list[float] | dict[str, float] | None = None  # the run's, as the user gave them
     at_least: dict[str, float] | None = None
+    data: "Callable[[], Dataset] | None" = None  # gives the experience to learn from, or to start from
 
     @property
     def envs(self) -> int:
@@ -49,6 +54,9 @@ class Trainer(Protocol):
 
     reads_settings: bool = True
     """False if it has no use for `job.settings`, so that a `trainer` key typed for it alone is refused."""
+
+    from_data: str | None = None
+    """The kind of trainer that does its work from `job.data`. That one's `steps`, and its job's, count updates."""
 
     @staticmethod
     def check_stage(layer: Layer, task: Task, args: dict[str, Any]) -> None:

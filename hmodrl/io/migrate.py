@@ -29,6 +29,7 @@ def checkpoint(tree: dict[str, Any], hierarchy: dict[str, Any], components: int)
             layer["gate"] = weights(layer["gate"], hierarchy[name]["gate"])
             for key, module in layer["modules"].items():
                 module["weights"] = weights(module["weights"], hierarchy[name]["modules"][key]["weights"])
+                module["loop_value"] = None
     curve = progress["curves"].get("eval/return", [])
     step = max((step for step, value in curve if value == score), default=tree["step"])
     progress["stage"] = len(progress["stages"])

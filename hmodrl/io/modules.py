@@ -24,11 +24,13 @@ class Description(settings.Module):
     spaces: Spaces
     spread: Annotated[float, Field(ge=0)]
     gap: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    loop_value: float | None = None
 
 
 def save_module(member: Member, folder: Path) -> None:
     save_weights(member.weights, folder)
-    facts = {"spaces": member.spaces.model_dump(mode="json"), "spread": member.spread, "gap": member.gap}
+    facts = {name: getattr(member, name) for name in ("spread", "gap", "loop_value")}
+    facts["spaces"] = member.spaces.model_dump(mode="json")
     identity = member.settings.model_dump(include=IDENTITY)
     write_json(folder / DESCRIPTION, encoded(identity, folder) | facts)
 

@@ -99,7 +99,9 @@ class Board:
 
     def result(self, summary: dict[str, Any]) -> None:
         score, step = summary["eval"], summary["env_steps"]
-        found = {"return": score["return_mean"], "return_std": score["return_std"]}
+        found = {
+            key.removesuffix("_mean"): score[key] for key in ("return_mean", "return_std", "coverage") if key in score
+        }
         vector = score.get("vector_return_mean", ())
         found |= {f"return/{k}": x for k, x in zip(score.get("reward_names", range(len(vector))), vector, strict=True)}
         found |= {"env_steps": step, "seconds": summary["train_seconds"]}

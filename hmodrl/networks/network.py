@@ -90,7 +90,8 @@ class Network:
     def _embed(self, weights: Weights, name: str, part: Part, frames: Array) -> Array:
         """One part's share of the first layer, `[modules, envs, width]`."""
         weight = weights[f"input.{name}"]
-        if convolutions := self.convolutions(part):
+        convolutions = self._convolutions[name]
+        if convolutions and not vision.is_small(part, self.frames, convolutions):
             return vision.features(weights, name, part, frames, convolutions) @ weight
         if part.classes > FEW_CLASSES:
             return self._look_up(weight, part, frames)
@@ -99,6 +100,8 @@ class Network:
             x = (x[..., None] == count_to(part.classes, x) + part.start).reshape(-1, weight.shape[1])
         if self.normalizes(part):  # before the cast, which could lose a small change in a large number
             x = (x - weights[f"mean.{name}"]) * weights[f"gain.{name}"]
+        if convolutions:
+            return vision.patch_features(weights, name, part, x, convolutions) @ weight
         x = floats(x)
         if waves := self._waves(part):  # Fourier features: the shortest period is 4, and each next is √2 longer
             xp = namespace(x)
@@ -167,8 +170,15 @@ class Network:
         return vision.convolutions(part, self.settings.conv) if len(part.shape) > 1 and not self.encoder else ()
 
     @cached_property
-    def sees_images(self) -> bool:
-        return any(self.convolutions(part) for _, part in self.inputs)
+    def _convolutions(self) -> dict[str, vision.Convolutions]:
+        return {name: self.convolutions(part) for name, part in self.inputs}
+
+    @cached_property
+    def needs_torch(self) -> bool:
+        """For convolutions that are not small."""
+        return any(
+            (x := self.convolutions(part)) and not vision.is_small(part, self.frames, x) for _, part in self.inputs
+        )
 
     @cached_property
     def parameters(self) -> dict[str, tuple[Shape, float]]:

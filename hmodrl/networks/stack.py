@@ -65,14 +65,14 @@ class Networks:
     def __init__(self, network: Network, weights: Weights) -> None:
         self.network, self.weights = network, weights
         self.on_device: Weights | None = None  # while a GPU trains them, they act there too
-        if network.sees_images:
+        if network.needs_torch:
             importlib.import_module("torch")  # before the run limits its threads
 
     def __call__(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         """Values `[envs, modules, actions]`, each in its objective's units."""
         if not isinstance(first, np.ndarray):
             return self._values(self.on_device or self.tensors, obs, state, first)
-        if self.on_device or self.network.sees_images:
+        if self.on_device or self.network.needs_torch:
             return self._through_torch(obs, state, first)
         return self._values(self.weights, obs, state, first)
 
@@ -82,7 +82,7 @@ class Networks:
 
     @cached_property
     def tensors(self) -> Weights:
-        import torch  # only now: an agent without convolutions acts in NumPy alone
+        import torch  # only now: an agent without large convolutions acts in NumPy alone
 
         return {name: torch.from_numpy(weight) for name, weight in self.weights.items()}
 

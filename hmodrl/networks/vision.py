@@ -1,10 +1,11 @@
 """Convolutions over the image parts of an observation, for a stack of modules at once."""
 
 import math
+from functools import cache
 
 import numpy as np
 
-from hmodrl.arrays import Array, namespace
+from hmodrl.arrays import Array, floats, namespace, relu
 from hmodrl.errors import UserError
 from hmodrl.spaces import Part
 
@@ -12,6 +13,7 @@ Convolutions = tuple[tuple[int, int, int], ...]  # (channels, kernel, stride) of
 
 FOR_GRIDS: Convolutions = ((16, 3, 1),)  # Young and Tian (2019)
 FOR_SCREENS: Convolutions = ((32, 8, 4), (64, 4, 2), (64, 3, 1))  # Mnih et al. (2015)
+FEW_PATCHES = 2**14  # numbers in all the patches of one image
 
 
 def plane(part: Part) -> int:
@@ -42,6 +44,28 @@ def shapes(name: str, part: Part, frames: int, layers: Convolutions) -> tuple[li
         if min(sides) < 1:
             raise UserError(f"network.conv shrinks {name}, which is {part}, to nothing at layer {layer + 1}.")
     return found, channels * math.prod(sides)
+
+
+def is_small(part: Part, frames: int, layers: Convolutions) -> bool:
+    """One small convolution is fastest as a matrix product of patches, which NumPy can also compute."""
+    return len(layers) == 1 and frames * part.size * (layers[0][1] / layers[0][2]) ** 2 <= FEW_PATCHES
+
+
+def patch_features(weights: dict[str, Array], name: str, part: Part, x: Array, layers: Convolutions) -> Array:
+    """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`."""
+    kernel, offset = weights[f"kernel0.{name}"], weights[f"offset0.{name}"]
+    index = namespace(x).asarray(_patches(part, x.shape[-1], *layers[0][1:]), device=x.device)
+    patches = floats(x)[..., index].reshape(*x.shape[:-2], -1, index.shape[1])
+    kernel = kernel.reshape(*kernel.shape[:2], -1).swapaxes(1, 2) / part.full_scale
+    return relu(patches @ kernel + offset[:, None]).reshape(len(kernel), -1, len(index) * offset.shape[1])
+
+
+@cache
+def _patches(part: Part, numbers: int, kernel: int, stride: int) -> np.ndarray:
+    """Where each patch's numbers lie in the flat frames, `[places, channels × kernel × kernel]`."""
+    planes = channels(part, np.arange(numbers).reshape(-1, *part.shape)).reshape(-1, *part.shape[plane(part) :][:2])
+    windows = np.lib.stride_tricks.sliding_window_view(planes, (kernel, kernel), (1, 2))[:, ::stride, ::stride]
+    return windows.transpose(1, 2, 0, 3, 4).reshape(-1, len(planes) * kernel**2).copy()
 
 
 def features(weights: dict[str, Array], name: str, part: Part, frames: Array, layers: Convolutions) -> Array:

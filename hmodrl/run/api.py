@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from hmodrl.config.build import build
 from hmodrl.config.expand import expand
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
+from hmodrl.run.data import absent, data_for
 from hmodrl.run.folder import SUMMARY, TENSORBOARD, claimed, locked, open_run, save_config, save_hierarchy
 from hmodrl.run.plan import Plan, make_plan, open_task
 from hmodrl.run.preferring import act_as_preferred, require_met
@@ -25,7 +26,7 @@ from hmodrl.vector.make import make_env
 
 Overrides = Mapping[str, Any] | None
 FOR_TRAINING_ONLY = (
-    r"steps|trainer|network|stages|log_points|device|eval\.(checks|check_episodes)"
+    r"steps|updates|keep_experience|trainer|network|stages|log_points|device|eval\.(checks|check_episodes)"
     r"|layers\..+\.(module_per|blends|frozen)"
 )
 
@@ -88,6 +89,10 @@ def reopen(run: str | Path, overrides: Overrides = None, trust: bool = False, po
     """A saved hierarchy, changed by `overrides`, in its environment."""
     refuse(overrides, FOR_TRAINING_ONLY, "only matters in training. To set how long to evaluate, use eval.episodes.")
     saved = open_run(run, trust, overrides, point)
+    if settings.under(saved.config.typed or (), "data") or not (saved.config.env.id or saved.config.env.factory):
+        refuse(overrides, "env|eval", "would have no effect, because the return is estimated from data.")
+        config, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
+        return Plan(config, absent(saved.spaces), hierarchy, data_for(config.data, saved.spaces))
     saved.require_harmless(stages=False)
     task = open_task(saved.config.env)
     config, hierarchy = rebuilt(saved.config, task.spaces, task.targets, trust)
@@ -109,6 +114,7 @@ def evaluate(
     run: str | Path, overrides: Overrides = None, trust: bool = False, point: int | None = None
 ) -> dict[str, Any]:
     """Score a saved run. `overrides` maps dotted keys to values, and the run is left as it was."""
+    refuse(overrides, "name", "only matters to a run that is saved.")
     return score(reopen(run, overrides, trust, point))
 
 
@@ -117,7 +123,7 @@ def save(
 ) -> Result:
     """Write a saved run, changed by `overrides` or at one point of its front, as a finished run of its own."""
     plan = reopen(run, overrides, trust, point)
-    return start(replace(plan, config=plan.config.model_copy(update={"stages": []})), folder, progress_bar=False)
+    return start(plan.with_stages([]), folder, progress_bar=False)
 
 
 def load_env(run: str | Path, trust: bool = False, render_mode: str | None = None) -> gymnasium.Env:

@@ -16,6 +16,7 @@ from hmodrl.io import migrate
 from hmodrl.io.modules import IDENTITY, save_module, save_weights
 from hmodrl.io.objects import decoded, encoded
 from hmodrl.io.trust import require_harmless, require_trust
+from hmodrl.offline.sources import lasting_name
 from hmodrl.run.plan import stage_env
 from hmodrl.run.preferring import made_way
 from hmodrl.spaces import Spaces
@@ -72,7 +73,7 @@ def _new_folder(name: str) -> Path:
 
 def save_config(folder: Path, config: settings.Config, spaces: Spaces) -> None:
     """A saved run holds every module itself, so where they were loaded from is left out."""
-    data = config.model_dump()
+    data: dict[str, Any] = config.model_dump() | {"data": lasting_name(config.data)}
     for layer in data["layers"].values():
         (layer["gate"] or {}).pop("load", None)
         for module in layer["modules"].values():

@@ -17,6 +17,7 @@ from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
 from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.run import TRAINING
+from hmodrl.run import data as offline
 from hmodrl.run.preferring import require_answerable
 from hmodrl.vector.task import Task, inspect_task
 
@@ -33,6 +34,7 @@ class Plan:
     config: settings.Config  # expanded, with only the stages that have work
     task: Task
     hierarchy: Hierarchy
+    data: offline.Data | None = None
 
     def job(self, index: int, folder: Path, start: int = 0) -> Job:
         config, stage = self.config, (self.config.stages or [])[index]
@@ -44,11 +46,12 @@ class Plan:
             task=stage_task(stage, config, self.task),
             own_task=stage.own_task,
             settings=settings.changed(config.trainer, stage.trainer, "trainer"),
-            steps=stage.steps,
+            steps=stage.updates or stage.steps,
             seed=(config.seed, TRAINING, index),
             device=config.device,
             folder=folder,
             start=start,
+            data=self.data,
             preference=config.preference,
             at_least=config.at_least,
         )
@@ -56,18 +59,24 @@ class Plan:
     def check_stages(self) -> None:
         """What a late stage would refuse must not cost the time of the earlier ones."""
         for index, stage in enumerate(self.config.stages or []):
-            trainer_class(stage).check(self.job(index, Path()))
+            kinds.adapted(trainer_maker(stage), Trainer).check(self.job(index, Path()))
 
     def budgeted(self, steps: int | None, taken: Sequence[int] = ()) -> "Plan":
         """With `steps` shared out among the stages, on top of those that each has `taken`."""
-        stages = self.config.stages or []
-        wanted = [stage.steps for stage in stages]
-        shares = share_out(steps or sum(wanted), wanted, [stage.at_least for stage in stages])
-        stages = [
-            stage.model_copy(update={"steps": share + before, "at_least": 1})
-            for stage, share, before in zip(stages, shares, chain(taken, repeat(0)), strict=False)
-        ]
+        stages = list(self.config.stages or [])
+        stepping = {index: stage for index, stage in enumerate(stages) if not stage.updates}
+        wanted = [stage.steps for stage in stepping.values()]
+        shares = share_out(steps or sum(wanted), wanted, [stage.at_least for stage in stepping.values()])
+        for (index, stage), share, before in zip(stepping.items(), shares, chain(taken, repeat(0)), strict=False):
+            stages[index] = stage.model_copy(update={"steps": share + before, "at_least": 1})
+        return self.with_stages(stages)
+
+    def with_stages(self, stages: list[settings.Stage]) -> "Plan":
         return replace(self, config=self.config.model_copy(update={"stages": stages}))
+
+
+def trainer_maker(stage: settings.Stage) -> Any:
+    return kinds.find("trainer", offline.offline_kind(stage) if stage.updates else stage.kind, "stages")
 
 
 def trainer_class(stage: settings.Stage) -> Any:
@@ -83,12 +92,19 @@ def open_task(env: settings.Env) -> Task:
     return inspect_task(env)
 
 
+def open_task_and_data(env: settings.Env, source: offline.Source | None) -> tuple[Task, offline.Data | None]:
+    if source is not None and not (env.id or env.factory):
+        return offline.without_environment(env, source)
+    return (task := open_task(env)), offline.data_for(source, task.spaces)
+
+
 def make_plan(config: settings.Config, trust: bool) -> Plan:
     """Each stage has its exact steps."""
-    plan = draft_plan(config, open_task(config.env), trust)
+    task, data = open_task_and_data(config.env, config.data)
+    plan = replace(draft_plan(config, task, trust), data=data)
     if config.steps and not plan.config.stages and (config.typed is None or "steps" in config.typed):
         raise UserError(f"steps={config.steps}, but {NOTHING_LEARNS}")
-    return plan.budgeted(config.steps)
+    return plan.with_stages(offline.all_stages(plan.config, task)).budgeted(config.steps)
 
 
 def draft_plan(config: settings.Config, task: Task, trust: bool) -> Plan:

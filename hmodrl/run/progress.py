@@ -25,11 +25,21 @@ class Progress:
     seconds: float = 0.0
     choosing_steps: int = 0
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    kept: dict[str, int] = field(default_factory=dict)  # how much experience has been written
     extras: dict[str, Any] = field(default_factory=dict)
 
     @property
     def steps(self) -> int:
         return sum(stage["env_steps"] for stage in (*self.earlier, *self.stages))
+
+    @property
+    def clock(self) -> int:
+        """What curves are drawn against: the steps, and the updates that were made from data alone."""
+        return self.steps + sum(stage["updates"] for stage in (*self.earlier, *self.stages) if "from_data" in stage)
+
+    def start_afresh(self) -> None:
+        """For other stages than those so far."""
+        self.earlier, self.stages, self.trainers = self.earlier + self.stages, [], {}
 
     def set_aside(self, index: int) -> None:
         """That stage's trainer starts afresh, and what it has taken still counts."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.record import Player, Recorder, Recording
 from hmodrl.monitor import film
+from hmodrl.offline.sources import read_dataset, with_minari
 from hmodrl.run import SCORING
 from hmodrl.run.api import FOR_TRAINING_ONLY, Overrides, rebuilt, refuse, reopen
 from hmodrl.run.folder import open_run
@@ -53,7 +54,7 @@ def export(
     force: bool = False,
 ) -> Path:
     """Write the run's whole hierarchy as ONNX, by default to RUN/agent.onnx. No environment is made."""
-    refuse(overrides, f"{FOR_TRAINING_ONLY}|env|eval|seed|gamma|threads|name", "changes nothing that is exported.")
+    refuse(overrides, f"{FOR_TRAINING_ONLY}|data|env|eval|seed|gamma|threads|name", "changes nothing that is exported.")
     saved = open_run(run, trust, overrides, point)
     _, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
     path = new_file(output or Path(run, AGENT), force)
@@ -65,3 +66,8 @@ def export(
     with replacing(path) as scratch:
         scratch.write_bytes(model)
     return path
+
+
+def to_minari(run: str | Path, dataset_id: str) -> Path:
+    """Write the experience that a run kept as a local Minari dataset, such as `garden/chores-v0`. Gives its folder."""
+    return with_minari().write_minari(read_dataset(run), dataset_id)

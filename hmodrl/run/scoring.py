@@ -12,6 +12,7 @@ from hmodrl.hierarchy.rollout import Step
 from hmodrl.monitor.board import Board
 from hmodrl.objectives.preference import as_weights
 from hmodrl.run import SCORING
+from hmodrl.run.data import estimated
 from hmodrl.run.folder import SUMMARY, TENSORBOARD
 from hmodrl.run.plan import Plan
 from hmodrl.run.preferring import act_as_preferred
@@ -38,6 +39,8 @@ def score(plan: Plan, recorder: Recorder | None = None, progress_bar: bool = Fal
 
     expected = act_as_preferred(plan.hierarchy, config, task.spaces)
     with using_threads(config.threads):
+        if not task.exists and recorder is None:
+            return estimated(plan.hierarchy, plan.data, config.seed)
         scores = play(task, config.eval.episodes, recorder)
         # Copies whose first episodes are all alike may be deterministic, or may each be walking through the same data.
         firsts = scores.returns[scores.numbers < MAX_ENVS]
@@ -57,9 +60,9 @@ def score(plan: Plan, recorder: Recorder | None = None, progress_bar: bool = Fal
 def conclude(plan: Plan, progress: Progress, folder: Path, progress_bar: bool) -> dict[str, Any]:
     """Write TensorBoard's pictures and summary.json."""
     config, stages = plan.config, [stage for stage in (*progress.earlier, *progress.stages) if "layer" in stage]
-    with using_threads(config.threads), closing(Board(inside(folder, TENSORBOARD), progress.steps + 1)) as board:
+    with using_threads(config.threads), closing(Board(inside(folder, TENSORBOARD), progress.clock + 1)) as board:
         try:
-            if config.log_points:
+            if config.log_points and plan.task.exists:
                 seed, checked = (config.seed, SCORING), "eval/return" in progress.curves
                 board.episode(plan.hierarchy, plan.task, seed, progress.steps, progress.seconds, checked)
         except Exception as error:  # no picture is worth a run's result

@@ -16,8 +16,9 @@ from hmodrl import kinds, settings
 from hmodrl.errors import Interrupted
 from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.monitor.board import Board
+from hmodrl.offline.kept import Keeper
 from hmodrl.run.folder import overridden, save_config
-from hmodrl.run.plan import Plan
+from hmodrl.run.plan import Plan, trainer_maker
 from hmodrl.run.process import STOP_SIGNALS, stop_requests, using_threads
 from hmodrl.run.progress import Progress, restoring, save_checkpoint
 from hmodrl.run.selection import Selection
@@ -31,6 +32,7 @@ class Status:
     """What a callback is shown."""
 
     steps: int  # the environment steps learned from so far
+    updates: int  # of the stage under way
     _read: Callable[[], dict[str, float]]
 
     @cached_property
@@ -63,12 +65,15 @@ class Training:
     def run(self) -> Plan:
         """Gives the plan, with whatever its trainers have chosen."""
         config, progress = self.plan.config, self.progress
-        stages, start = config.stages or [], progress.steps
-        total = sum(stage.steps for stage in stages)
-        earlier = sum(stage["env_steps"] for stage in progress.earlier)
+        stages, start = config.stages or [], progress.clock
+        total = sum(stage.updates or stage.steps for stage in stages)
+        earlier = Progress(earlier=progress.earlier).clock
+        self._keeper = Keeper(self.folder, self.plan.task.spaces, progress.kept) if config.keep_experience else None
         self._log_every = max((total - sum(self.starts)) // config.log_points, 1) if config.log_points else total + 1
-        self._clock, self._halted, self._evaluation = time.perf_counter(), False, {}  # type: ignore[var-annotated]
+        self._clock, self.halted, self._evaluation = time.perf_counter(), False, {}  # type: ignore[var-annotated]
         with ExitStack() as stack:
+            if self._keeper and self.in_memory:
+                stack.callback(self._keeper.write)
             self._stop = stack.enter_context(stop_requests([signal.SIGINT] if self.in_memory else STOP_SIGNALS))
             self._bar = stack.enter_context(
                 make_bar(self.progress_bar, total=earlier + total, initial=start, unit=" steps")
@@ -78,33 +83,36 @@ class Training:
                 if self._board:
                     self._board.introduce(self.plan.hierarchy, config)
                 self._save(None)
-            while progress.stage < len(stages) and not self._halted:
+            while progress.stage < len(stages) and not self.halted:
                 self._train(stages[progress.stage], progress.stage == len(stages) - 1)
         return self.plan
 
     def _train(self, stage: settings.Stage, is_last: bool) -> None:
         config, progress, index = self.plan.config, self.progress, self.progress.stage
         job = self.plan.job(index, self.folder, self.starts[index] if index < len(self.starts) else 0)
+        if not stage.own_task and job.task.spaces == self.plan.task.spaces:
+            job = replace(job, task=replace(job.task, keeper=self._keeper))
+        if str(index) in progress.trainers and not stage.updates:  # its replay buffer has long had the data
+            job = replace(job, data=None)
         self._bar.set_description(stage.layer)
-        maker = kinds.find("trainer", stage.kind, "stages")
+        maker, args = trainer_maker(stage), {} if stage.updates else stage.args
         with (
             using_threads(config.threads),
             own_randomness(job.seed),
-            closing(kinds.adapted(kinds.make(maker, stage.args, f"stages.{index}", job=job), Trainer)) as trainer,
+            closing(kinds.adapted(kinds.make(maker, args, f"stages.{index}", job=job), Trainer)) as trainer,
         ):
             if str(index) in progress.trainers:
                 with restoring():
                     trainer.set_state(progress.trainers[str(index)])
                 del progress.trainers[str(index)]
             progress.stages += [{}] * (index + 1 - len(progress.stages))
-            progress.stages[index] = {"layer": stage.layer, "kind": stage.kind, "loop_seconds": 0.0} | progress.stages[
-                index
-            ]
+            facts = {"layer": stage.layer, "kind": stage.kind} | ({"from_data": True} if stage.updates else {})
+            progress.stages[index] = facts | {"loop_seconds": 0.0} | progress.stages[index]
             self._count(trainer)
             keeps_best = job.settings.keep_best and trainer.keeps_best
             # Only the last stage is evaluated. So how often that is never changes what a later stage starts from.
             selection = Selection(self.plan, progress.selection, keeps_best, self._tick)
-            selection.checks *= is_last
+            selection.checks *= is_last and not stage.updates
             try:
                 self._loop(trainer, job, selection)
                 found = trainer.finish() if trainer.done else {}
@@ -125,7 +133,7 @@ class Training:
             (REPORT_EVERY, lambda: self._report(trainer)),
         )
         started = time.perf_counter()
-        while not (trainer.done or self._halted):
+        while not (trainer.done or self.halted):
             before = trainer.steps - job.start
             due = job.start + min((before // every + 1) * every for every, _ in chores)
             while not (trainer.steps >= due or trainer.done or self._stop):
@@ -150,37 +158,39 @@ class Training:
         if selection.checks:
             self._check(trainer, job, selection)
         self._log(trainer.metrics())
-        if not self._halted:
+        if not self.halted:
             self._report(trainer)
         spent, self._evaluating = selection.state["spent"], 0
-        progress.extras["kept_step"] = selection.keep(trainer.steps - job.start, progress.steps)
+        progress.extras["kept_step"] = selection.keep(trainer.steps - job.start, progress.clock)
         progress.choosing_steps += selection.state["spent"] - spent
         progress.stage, progress.selection = progress.stage + 1, {}
         self._save(None)
 
     def _count(self, trainer: Trainer) -> None:
-        self.progress.stages[self.progress.stage] |= {"env_steps": trainer.steps, "updates": trainer.updates}
+        stage = self.progress.stages[self.progress.stage]
+        stage |= {"env_steps": 0 if "from_data" in stage else trainer.steps, "updates": trainer.updates}
 
     def _state(self, trainer: Trainer) -> dict[str, Any]:
         self._count(trainer)
         return trainer.get_state()
 
     def _report(self, trainer: Trainer) -> None:
-        self._bar.update(self.progress.steps - self._bar.n)
+        self._bar.update(self.progress.clock - self._bar.n)
         if self.callback:
-            answer = self.callback(Status(self.progress.steps, lambda: trainer.metrics() | self._evaluation))
-            self._halted = answer is not None and not answer
+            status = Status(self.progress.steps, trainer.updates, lambda: trainer.metrics() | self._evaluation)
+            answer = self.callback(status)
+            self.halted = answer is not None and not answer
 
     def _log(self, values: dict[str, float]) -> None:
         if self._board:
-            self._board.scalars(values, self.progress.steps)
+            self._board.scalars(values, self.progress.clock)
         for tag, value in values.items():
-            self.progress.curves.setdefault(tag, []).append((self.progress.steps, value))
+            self.progress.curves.setdefault(tag, []).append((self.progress.clock, value))
 
     def _check(self, trainer: Trainer, job: Job, selection: Selection) -> None:
         trainer.publish()
         spent, self._evaluating = selection.state["spent"], 0
-        if found := selection.check(trainer.steps - job.start, self.progress.steps):
+        if found := selection.check(trainer.steps - job.start, self.progress.clock):
             self._log(found)
             self._evaluation = found
         self.progress.choosing_steps += selection.state["spent"] - spent
@@ -196,5 +206,7 @@ class Training:
         now, progress = time.perf_counter(), self.progress
         progress.seconds, self._clock = progress.seconds + now - self._clock, now
         if not self.in_memory:
+            if self._keeper:
+                self._keeper.write()
             trainers = {str(progress.stage): self._state(trainer)} if trainer else {}
             save_checkpoint(self.folder, self.plan.hierarchy, replace(progress, trainers=trainers))

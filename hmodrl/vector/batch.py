@@ -94,7 +94,10 @@ class Envs:
         given = spaces.to_env(action) if spaces.first_action or spaces.dimensions else action
         next_obs, reward, terminated, ended, infos, idle, self.obs, self.first = self.source.step(given, self.retired)
         self.ended, self.cut = [] if self.obs is next_obs else ended.nonzero()[0].tolist(), False
-        return Transition(obs, spaces.by_dimension(action), next_obs, reward, terminated, ended, infos, first, idle)
+        step = Transition(obs, spaces.by_dimension(action), next_obs, reward, terminated, ended, infos, first, idle)
+        if self.task.keeper:
+            self.task.keeper(self, step)
+        return step
 
     def retire(self, env: int) -> None:
         """That environment is idle from now on."""

@@ -2,7 +2,7 @@
 
 import time
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,6 +14,7 @@ from gymnasium.vector import VectorEnv
 
 from hmodrl import settings
 from hmodrl.errors import UserError
+from hmodrl.objectives import Transition
 from hmodrl.spaces import MASK, Part, Spaces, describe
 from hmodrl.vector.generators import Generators, own_randomness
 from hmodrl.vector.make import make_env, normalizers
@@ -44,6 +45,12 @@ class Task:
     sequential: bool = False  # an episode depends on those before it, so copies of it would repeat one another
     shared: Shared | None = None
     parked: dict[Any, Any] | None = None  # if there is one, training leaves its environments open here, by seed
+    keeper: Callable[[Any, Transition], None] | None = None  # is shown each batch of environments and its steps
+
+    @property
+    def exists(self) -> bool:
+        """False where all that is known of the environment is a dataset."""
+        return bool(self.config.id or self.config.factory)
 
     @property
     def copies(self) -> int | None:

@@ -97,7 +97,9 @@ def test_help_list_and_a_mistyped_key_do_not_import_torch(tmp_path, arguments):
 
 
 def test_an_error_in_the_users_own_code_names_its_line(cli):
-    status, _, errors = cli("train", "experiment=dqn", "env.factory=toys:Faulty", "env.args={fault:raise,at:3}")
+    status, _, errors = cli(
+        "train", "experiment=dqn", "env.factory=toys:Faulty", "env.args={fault:raise,at:3}", "steps=99"
+    )
     assert status == 1 and "toys.py, line" in errors and "the simulator broke" in errors and "Traceback" not in errors
 
 

@@ -40,9 +40,8 @@ def test_rewards_that_grow_a_million_times_after_the_warm_up_are_learned():
     def pay(step, action, rng):
         return 1e-3 * action if step < 40 else 1e3 * (1 + action)
 
-    agent = toys.agent(lambda: Scripted(pay, 41), gamma=0, trainer={"learning_rate": 0.01, "batch_size": 256}).learn(
-        3000
-    )
+    trainer = {"learning_rate": 0.01, "batch_size": 256, "epsilon": 1, "max_repeat": 1}
+    agent = toys.agent(lambda: Scripted(pay, 41), gamma=0, trainer=trainer).learn(3000)
     assert agent.action_values(40)["dqn"] == pytest.approx([1e3, 2e3], rel=0.05)
 
 

@@ -39,13 +39,14 @@ TYPED = {
     settings.Config: {
         "name": "other", "seed": 1, "device": "cuda:7", "threads": 2, "steps": 160, "gamma": 0.5, "log_points": 5,
         "env": "{max_steps:7}", "network": "{dueling:false}", "trainer": "{batch_size:7}", "eval": "{episodes:3}",
+        "preference": "[1,5]", "at_least": "{0:1}", "data": "kept", "updates": 9, "keep_experience": "true",
         "layers": "{low:{connection:{decay:0.9}}}", "stages": "[{layer:low,steps:40}]",
     },
     settings.Env: {
         "id": "hmodrl/CheeseMaze-v0", "factory": "toys:Bit", "args": "{random_start:false}", "order": "[3,2,1]",
         "wrappers": "[{kind:'gymnasium.wrappers:TimeLimit',max_episode_steps:3}]", "max_steps": 5, "workers": 2,
-        "map": ["#######", "#2...1#", "#.#C#.#", "#3....#", "#######"], "timeout": 9, "reward_names": "[eat,flee]",
-        "statistics": "[{mean:0,var:1}]",
+        "map": ["#######", "#2.#.1#", "#..C#.#", "#3....#", "#######"], "timeout": 9, "reward_names": "[eat,flee]",
+        "statistics": "[{mean:0,var:1}]", "one_hot": 256,
     },
     settings.Network: {
         "hidden": "[5]", "conv": "[[2,3,1]]", "dueling": "false", "shortcut": 2, "normalize": "false", "fourier": 2,
@@ -57,23 +58,23 @@ TYPED = {
         "gap": 0.5, "shared_control": 0.5, "n_step": 1, "unroll": 2, "huber": 0.001, "reward_size": 2,
         "discount_per": "decision", "prioritized": 0.5, "epsilon_start": 0.1, "epsilon": 0.9, "explore_share": 0.9,
         "max_repeat": 1, "control": "hierarchy", "turn_steps": 2, "compile": "true", "checkpoint_every": 20,
-        "keep_best": "false",
+        "keep_best": "false", "fatigue": "false", "conservative": 0,
     },
     settings.Evaluation: {"episodes": 3, "max_steps": 5, "checks": 2, "check_episodes": 1},
     settings.Layer: {
         "above": "null", "modules": "{a:{weight:9}}", "module_per": "reward", "each": "{threshold:closed}",
         "load": "other/modules/low", "outputs": "[a]", "gate": "{default:0.9}", "connection": "sum",
-        "decide": "{every:2}",
+        "decide": "{every:2}", "blends": 2, "checked": "{policies:[{modules:{a:{}}}],fingerprint:0}",
     },
     settings.Decide: {"every": 2, "on_reach": "true", "when": "cat"},
     settings.Module: {
-        "kind": "toys:constant", "args": "{width:3}", "objective": "{step_reward:2}", "gamma": 0.2, "inputs": "[cell]",
+        "kind": "toys:undecided", "args": "{width:3}", "objective": "{step_reward:2}", "gamma": 0.2, "inputs": "[cell]",
         "ends_with_episode": "false", "network": "{hidden:[5]}", "encoder": "torch.nn:Flatten", "frozen": "true",
         "load": "other/modules/low/a", "priority": -1, "threshold": "closed", "weight": 9,
     },
     settings.Stage: {
         "layer": "top", "kind": "search", "args": "{episodes:2}", "modules": "[a]", "steps": 40, "per": "ate",
-        "at_least": 200, "env": "{max_steps:4}", "own_task": "true", "trainer": "{batch_size:5}",
+        "at_least": 200, "updates": 9, "env": "{max_steps:4}", "own_task": "true", "trainer": "{batch_size:5}",
     },
 }  # fmt: skip
 PLACES = {
@@ -81,6 +82,7 @@ PLACES = {
     settings.Evaluation: "eval.", settings.Layer: "layers.low.", settings.Decide: "layers.top.decide.",
     settings.Module: f"{A}.", settings.Stage: "stages.1.",
 }  # fmt: skip
+FOUND = {settings.Checked, settings.Policy, settings.Place}  # what a check writes under a layer's `checked`
 # These keys need something of the task before there is anything for them to change.
 NEEDS = {
     "env.timeout": ["env.workers=1"],
@@ -93,7 +95,11 @@ NEEDS = {
     "network.normalize": ["env.id=CartPole-v1"],
     "network.fourier": ["env.id=CartPole-v1"],
     "eval.max_steps": ["env.factory=toys:Rivals", "env.max_steps=null", "eval.max_steps=9"],
-    f"{A}.ends_with_episode": ["env.id=CartPole-v1"],
+    f"{A}.ends_with_episode": ["env.id=CartPole-v1", "env.max_steps=50"],
+    "env.one_hot": ["env.factory=toys:Counted"],
+    "trainer.fatigue": ["env.factory=toys:Wall", "env.max_steps=30", "stages.1.steps=600"],
+    "trainer.keep_best": ["env.id=CartPole-v1", "env.max_steps=50", "eval.checks=12"],
+    "layers.top.decide.on_reach": [f"{A}.objective.tolerance=8"],
 }
 ELSEWHERE = [
     "env.map=null",
@@ -114,6 +120,7 @@ def home(tmp_path_factory):
         patch.chdir(folder)
         for name, seed in (("base", 0), ("other", 5)):
             hmodrl.train(hmodrl.experiment("keys", f"seed={seed}"), name, progress_bar=False)
+        hmodrl.train(hmodrl.experiment("keys", "keep_experience=true"), "kept", progress_bar=False)
     return folder
 
 
@@ -134,7 +141,8 @@ def conduct(home, monkeypatch, tmp_path):
         "hmodrl.dqn.compiler.compiled", lambda update, t: seen.append("compiled") or (lambda: update(t))
     )
     monkeypatch.setattr("hmodrl.monitor.board.Board.episode", lambda *_: None)
-    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    monkeypatch.setattr(torch, "set_num_threads", lambda _, real=torch.set_num_threads: real(1))
+    monkeypatch.setattr("hmodrl.offline.estimate.ROUNDS", 4)
 
     def run(command, needs, *typed):
         seen.clear()
@@ -155,7 +163,7 @@ def conduct(home, monkeypatch, tmp_path):
         trace = hmodrl.trace(folder, trust=True).arrays()
         return (
             [*seen],
-            told,
+            told | {"files": sorted(file.name for file in folder.iterdir())},
             toys.weights(folder),
             (folder / "curves.json").read_text(),
             {k: x.tobytes() for k, x in trace.items()},
@@ -170,7 +178,7 @@ def test_no_key_is_left_out():
         for x in vars(settings).values()
         if isinstance(x, type) and issubclass(x, settings.Settings) and x.model_fields
     }
-    assert {model for model in models if not issubclass(model, settings.Kind)} == TYPED.keys()
+    assert {model for model in models if not issubclass(model, settings.Kind)} - FOUND == TYPED.keys()
     assert {model: set(model.model_fields) for model in TYPED} == {model: set(keys) for model, keys in TYPED.items()}
 
 

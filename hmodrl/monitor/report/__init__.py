@@ -48,7 +48,7 @@ def _number(value: float) -> str:
 def _part(part: settings.Kind) -> str:
     """Such as `abam · decay 0.5`."""
     words = [f"{key} {x if isinstance(x, str) else json.dumps(x, ensure_ascii=False)}" for key, x in part.args.items()]
-    return " · ".join([part.kind, *words]).translate(str.maketrans("", "", '"{}'))
+    return " · ".join([str(part.kind), *words]).translate(str.maketrans("", "", '"{}'))
 
 
 def _layers(run: Run) -> list[dict[str, Any]]:
