@@ -19,7 +19,7 @@ from hmodrl.vector.batch import Envs
 
 # Whether to compile depends on the config alone, never on timing or the cache: the two paths round differently,
 # and a seed must give the same parameters every time.
-UPDATES_WORTH_COMPILING = 20_000
+UPDATES_WORTH_COMPILING = 20_000  # of up to four modules. More need fewer
 
 
 class ReplayLearning(Trainer):
@@ -30,7 +30,7 @@ class ReplayLearning(Trainer):
         self.job, self.collector, self.rng, self.updates = job, collector, rng, 0
         self.config = config = job.settings
         self.replay = DeviceReplay(collector.replay, job.device)
-        worth_it = job.device != "cpu" or updates >= UPDATES_WORTH_COMPILING
+        worth_it = job.device != "cpu" or updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
         self.learners = [Learner(collector, i, self.replay, config, compile) for i in range(len(collector.stacks))]
 

@@ -22,7 +22,7 @@ def home(tmp_path, monkeypatch):
 
 
 def walks(name, chance_of_1, episodes=300):
-    """Six steps, cut by a time limit. Action 1 leads to state 1, where a step pays [1, −0.5] or so, and 0 to state 0."""
+    """Six steps, cut by a time limit. The action is the next state, and a step from state 1 pays about [1, −0.5]."""
     rng, buffers = np.random.default_rng(0), []
     for _ in range(episodes):
         actions = (rng.random(6) < chance_of_1).astype(int)
