@@ -89,7 +89,9 @@ class Arrangements:
         connection["reset"] = "fire" if len(names) > 2 or self.rng.random() < 0.3 else "episode"
         connection["indifference"] = self._spread(0.003, 0.3)
         modules = {name: self.timer(decay, length) for name in names}
-        modules[names[0]] |= {"priority": 1.0} | ({"threshold": 1.0} if self.rng.random() < 0.5 or connection["reset"] == "episode" else {})
+        modules[names[0]]["priority"] = 1.0
+        if self.rng.random() < 0.5 or connection["reset"] == "episode":  # it never takes control back
+            modules[names[0]]["threshold"] = 1.0
         return {"connection": connection, "modules": modules}
 
     def timer(self, decay: float, length: float) -> dict[str, Any]:

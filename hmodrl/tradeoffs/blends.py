@@ -76,7 +76,9 @@ class BlendsTrainer(DqnTrainer):
     def _aim(self, scouts: list[Member]) -> None:
         super().publish()
         judged = [m for m in self.job.layer.members if all(m is not scout for scout in scouts)]
-        judged = [m for m in judged if m.settings.threshold != "closed" and is_preference(weighting(m, self.components))]
+        judged = [
+            m for m in judged if m.settings.threshold != "closed" and is_preference(weighting(m, self.components))
+        ]
         if (returns := self._measure(judged)) is None:
             for scout in scouts:
                 self._move(scout, _weights(scout), self.blends[0])
@@ -103,7 +105,9 @@ class BlendsTrainer(DqnTrainer):
         moves += [(member, _weights(member)) for member in lagging if places[member.name] not in gone]
         staying = [i for i, m in enumerate(judged) if all(m is not moved for moved, _ in moves)]
         for member, weights in moves:
-            self._move(member, weights, judged[staying[(discounted[staying] @ weights).argmax()]] if staying else member)
+            self._move(
+                member, weights, judged[staying[(discounted[staying] @ weights).argmax()]] if staying else member
+            )
 
     def _wanted(self, returns: np.ndarray) -> list[np.ndarray]:
         """The preference, with the price of any floors added, unless a blend has that weighting."""
@@ -118,8 +122,9 @@ class BlendsTrainer(DqnTrainer):
         job, gamma = self.job, self.blends[0].settings.gamma or 0.0
         budget = min(int(ROUND_SHARE * job.steps), job.steps - self.steps)
         cap = horizon(gamma, job.task.time_limit or job.steps)
-        found, seed = [], (self.steps,)
-        while len(found) < 4 and (not found or spent <= budget):
+        found: list[list] = []
+        seed, spent = (self.steps,), 0
+        while len(found) < 4 and spent <= budget:
             spent, played = 0, []
             for member in members:
                 scores = play(job, alone(member.name), 1, (*seed, len(found)), cap, gamma, budget)
@@ -128,7 +133,7 @@ class BlendsTrainer(DqnTrainer):
                     return np.mean(found, 0).swapaxes(0, 1) if found else None
                 played.append([scores.returns[0], scores.discounted[0]])
             found.append(played)
-            if not played or (len(found) == 2 and np.array_equal(*found)):
+            if not played or (len(found) == 2 and np.array_equal(found[0], found[1])):
                 break
         return np.mean(found, 0).swapaxes(0, 1) if members else None
 
@@ -141,7 +146,9 @@ class BlendsTrainer(DqnTrainer):
 
     def _set_weights(self, member: Member, weights: list[float]) -> None:
         member.objective = RewardObjective(self.job.task.spaces, weights=weights)
-        member.settings = member.settings.model_copy(update={"objective": settings.Objective(weights=weights)})
+        member.settings = member.settings.model_copy(
+            update={"objective": settings.Objective.model_validate({"weights": weights})}
+        )
 
     def _pay(self, member: Member, rewards: np.ndarray) -> None:
         """Rewrite what every row of the replay buffer pays a module."""

@@ -20,9 +20,18 @@ from hmodrl.objectives.preference import as_weights
 from hmodrl.settings import Count, Share
 from hmodrl.tradeoffs.arrangements import Arrangement, Arrangements
 from hmodrl.tradeoffs.corners import Corners
-from hmodrl.tradeoffs.measures import horizon, preferences, undominated
 from hmodrl.tradeoffs.limits import ranges
-from hmodrl.tradeoffs.preferences import Unmet, alone, fingerprint, is_preference, prefer, runnable, unchecked, weighting
+from hmodrl.tradeoffs.measures import horizon, preferences, undominated
+from hmodrl.tradeoffs.preferences import (
+    Unmet,
+    alone,
+    fingerprint,
+    is_preference,
+    prefer,
+    runnable,
+    unchecked,
+    weighting,
+)
 from hmodrl.tradeoffs.search import RANDOM_SHARE, Arbiters
 from hmodrl.vector.task import Task
 
@@ -139,7 +148,8 @@ class CheckTrainer(Trainer):
 
     def _between(self) -> list[Arrangement]:
         """Sums of modules' values, for the weightings between theirs where the front is least known."""
-        components, found = max(self.job.task.spaces.rewards, 1), []
+        components = max(self.job.task.spaces.rewards, 1)
+        found: list[Arrangement] = []
         trained = {i: weighting(self.job.layer.member(name), components) for i, name in enumerate(self.names)}
         known = [index for index, weights in trained.items() if is_preference(weights)]
         if len(known) > 1:
@@ -187,7 +197,9 @@ class CheckTrainer(Trainer):
     def _preferences(self, returns: np.ndarray) -> np.ndarray:
         """In the reward's own units, and in those of each component's range. Utilities then have a range of 1."""
         span, draws = ranges(returns), preferences(returns.shape[1])
-        weights = np.vstack([draws, draws / span, np.eye(len(span)), as_weights(self.job.preference, self.job.task.spaces)])
+        weights = np.vstack(
+            [draws, draws / span, np.eye(len(span)), as_weights(self.job.preference, self.job.task.spaces)]
+        )
         return weights / (weights @ span)[:, None]
 
     def _confirm(self) -> None:
@@ -253,7 +265,10 @@ class CheckTrainer(Trainer):
         return {f"search/{name}/candidates": self.tried, f"search/{name}/contenders": len(self.candidates)}
 
     def get_state(self) -> dict[str, Any]:
-        facts = {key: getattr(self, key) for key in ("steps", "began", "fingerprint", "screened", "tried", "goal", "noisy", "waiting")}
+        facts = {
+            key: getattr(self, key)
+            for key in ("steps", "began", "fingerprint", "screened", "tried", "goal", "noisy", "waiting")
+        }
         candidates = [vars(one) | {"returns": np.array(one.returns)} for one in self.candidates]
         return {"facts": facts, "done": self.done, "rng": self.rng.bit_generator.state, "candidates": candidates}
 

@@ -9,8 +9,8 @@ from hmodrl.hierarchy.layer import Layer
 from hmodrl.hierarchy.trainer import Job
 from hmodrl.settings import Count, Share
 from hmodrl.tradeoffs.check import CONFIRM, GAIN, CheckTrainer, standard_error
-from hmodrl.tradeoffs.measures import describe_front, require_front
 from hmodrl.tradeoffs.limits import ranges
+from hmodrl.tradeoffs.measures import describe_front, require_front
 from hmodrl.tradeoffs.preferences import prefer
 from hmodrl.tradeoffs.search import Arbiters
 from hmodrl.vector.task import Task

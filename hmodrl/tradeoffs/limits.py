@@ -11,7 +11,7 @@ SLACK = 1e-6  # of a return's size: rounding must not put a floor that is exactl
 
 class Choice(NamedTuple):
     shares: np.ndarray  # [policies]
-    weights: np.ndarray  # [components]: the weighting at which the policies in the mixture tie, a floor's price included
+    weights: np.ndarray  # [components]: the weighting at which the mixture's policies tie, with the floors' prices
     floors: np.ndarray  # [components]: those asked for, or the nearest that can be met
     met: bool
 

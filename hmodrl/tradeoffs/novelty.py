@@ -1,4 +1,4 @@
-"""A count-based exploration bonus (Tang et al., 2017), counted afresh from the replay buffer so that it is never stale."""
+"""A count-based exploration bonus (Tang et al., 2017), counted afresh from the replay buffer, so never stale."""
 
 import numpy as np
 

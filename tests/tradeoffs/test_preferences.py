@@ -184,7 +184,9 @@ def test_a_budget_too_small_for_one_episode_still_gives_an_agent_and_promises_no
         agent.set_preference([1, 0], at_least={1: 0})
 
 
-@pytest.mark.parametrize(("trainer", "at"), [(BlendsTrainer, 900), (BlendsTrainer, 1900), (CheckTrainer, 100), (CheckTrainer, 700)])
+@pytest.mark.parametrize(
+    ("trainer", "at"), [(BlendsTrainer, 900), (BlendsTrainer, 1900), (CheckTrainer, 100), (CheckTrainer, 700)]
+)
 def test_an_interrupted_run_goes_on_to_the_same_policies(run, tmp_path, monkeypatch, trainer, at):
     step = trainer.step
 
