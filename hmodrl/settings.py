@@ -140,6 +140,7 @@ class Env(Settings):
     map: Any = None
     order: list[int] | None = None
     max_steps: Count | None = None
+    num_envs: Annotated[int, Field(ge=1, le=256)] | None = None
     workers: Annotated[int, Field(ge=0, le=256)] | None = None
     timeout: Positive = 120
     one_hot: Annotated[int, Field(ge=0, le=2**16)] = 0

@@ -1,6 +1,7 @@
 """The recipes in trainers/, the example in conf/ and the modules in modules/ do what they say."""
 
 import json
+import re
 import runpy
 import sys
 from pathlib import Path
@@ -42,6 +43,22 @@ def test_a_users_modules_act_and_a_torch_one_is_saved_frozen(recipe, tmp_path):
     run = next(tmp_path.glob("outputs/own_modules/*"))
     first, second = (hmodrl.load(run, trust=True).action_values(np.ones(4))["torch"] for _ in range(2))
     assert np.array_equal(first, second)
+
+
+def test_early_stopping_stops_with_a_good_agent(recipe):
+    steps, score = map(int, re.findall(r"\d+", recipe("early_stopping")[0]))
+    assert steps < 20_000 and score > 60
+
+
+def test_optuna_prunes_trials(recipe):
+    assert int(recipe("optuna_search")[0].split()[0]) > 0
+
+
+def test_mlflow_gets_the_curves(recipe, monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    run = recipe("mlflow_logging")[-1]
+    curve = sys.modules["mlflow"].MlflowClient().get_metric_history(run, "train/main/epsilon")
+    assert curve[-1].step == 2000 and curve[0].value > curve[-1].value == 0.05
 
 
 def test_the_worked_example_is_found_and_its_careful_module_matters(tmp_path, monkeypatch):

@@ -36,6 +36,22 @@ def cache_folder() -> Path:
 
 def compiled(update: Update, tensors: Tensors) -> Call:
     """The update as a shared library, built once for these shapes. If that fails for any reason, the plain function."""
+    plain = partial(update, tensors)
+
+    def give_up(error: Exception) -> Call:  # this is PyTorch's private API, which any release may change
+        log.warning("Training without the compiled update, which is slower: %s", f"{error}\n".splitlines()[0])
+        return plain
+
+    def call() -> Any:
+        nonlocal run
+        try:
+            errors, values = run()
+        except Exception as error:
+            if run is plain:
+                raise
+            errors, values = (run := give_up(error))()
+        return errors, values
+
     try:
         library = cache_folder() / f"{_fingerprint(update, tensors)}.so"
         if not _is_whole(library):
@@ -45,10 +61,10 @@ def compiled(update: Update, tensors: Tensors) -> Call:
             with FileLock(library.with_suffix(".lock")):  # the runs of a sweep wait for one build
                 if not _is_whole(library):
                     _build(update, tensors, library)
-        call = partial(torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run, list(tensors.values()))  # type: ignore[call-arg]
-    except Exception as error:  # this is PyTorch's private API, which any release may change
-        log.warning("Training without the compiled update, which is slower: %s", f"{error}\n".splitlines()[0])
-        return partial(update, tensors)
+        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
+        run: Call = partial(runner.run, list(tensors.values()))
+    except Exception as error:
+        run = give_up(error)
     return call
 
 

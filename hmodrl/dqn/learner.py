@@ -22,6 +22,7 @@ from hmodrl.storage import fill
 
 LEARNED = ("parameters", "target", "momentum", "variance")
 OBSERVE_EVERY = 32  # updates
+IMITATION = 4  # the weight of the conservative term against all other actions, at full doubt
 LOSS, VALUE, SQUARED_SPREAD = range(3)
 
 
@@ -35,9 +36,7 @@ class Learner:
         start = sum(len(learners.members) for learners in collector.stacks[:index])
         columns = start, start + len(members)
         sampler = Sampler(stack.network, columns, config.n_step, config.unroll)
-        caution = config.conservative * config.reward_size, config.reward_size  # both in typical rewards
-        terms = config.double, config.huber, config.gap, config.shared_control
-        self.equations = Update(sampler, *terms, *(caution if f"obs.{COVERED}" in replay.tensors else ()))
+        self.equations = Update(sampler, config.double, config.huber, config.gap, config.shared_control)
         self.scales = Scales(stack.network, self.replay, slice(*columns), config.reward_size, collector.open_rows)
         for member in members:
             member.gap = config.gap
@@ -53,6 +52,8 @@ class Learner:
             "importance": self.importance,
             "adam": self.adam,
         }
+        if f"obs.{COVERED}" in replay.tensors:
+            self.host["caution"] = np.ones((3, len(members)), np.float32)
         shared = {name: replay.tensors[stored] for name, stored in collector.read_by(index).items()}
         device = shared["links"].device
         self.remote = device.type != "cpu"  # on the CPU, the tensors are the host's arrays themselves
@@ -100,6 +101,12 @@ class Learner:
             self.tensors["target"].lerp_(self.tensors["parameters"], config.target_rate)
         if self.updates % OBSERVE_EVERY == 1:
             self._observe(errors.numpy(force=True).astype(float), values.numpy(force=True).astype(float))
+
+    def set_caution(self, doubts: np.ndarray) -> None:
+        """`doubts` is `[modules]`, each from 0 to 1. The terms' weights and temperature are in typical rewards."""
+        weights = self.config.conservative, self.config.conservative * IMITATION * doubts, 1
+        self.host["caution"][:] = self.config.reward_size * np.array(np.broadcast_arrays(*weights))
+        self._send("caution")
 
     def start_from(self, member: Member, donor: Member) -> None:
         """Give a module, and its target network, all that another of its shape has learned."""

@@ -67,12 +67,12 @@ def shared_value(best: Tensor, taken: Tensor, share: Tensor) -> Tensor:
     return best + share * (taken - best)
 
 
-def conservative_loss(q: Tensor, taken: Tensor, rivals: Tensor, temperature: float) -> Tensor:
+def conservative_loss(q: Tensor, taken: Tensor, rivals: Tensor, temperature: Tensor) -> Tensor:
     """τ·log Σ exp(Q(s, ·)/τ) − Q(s, a), which keeps other actions below the data's (Kumar et al., 2020).
 
     The sum is over a and its `rivals` on the last axis. With none it is 0, and so leaves the values as they are.
     """
-    gaps = torch.where(rivals, (q - taken[..., None]) / temperature, -1e4)
+    gaps = torch.where(rivals, (q - taken[..., None]) / temperature[..., None], -1e4)
     return temperature * torch.nn.functional.softplus(gaps.logsumexp(-1))
 
 

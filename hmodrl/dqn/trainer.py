@@ -159,7 +159,8 @@ class DqnTrainer(QLearning):
         super().publish()
         members, layer = self.collector.members, self.job.layer
         may_tire = self.config.fatigue and not layer.spaces.branches and layer.decide.every == 1
-        found = loop_values(self.collector.replay, [m.settings.gamma or 0.0 for m in members]) if may_tire else []
+        gammas, steered = [m.settings.gamma or 0.0 for m in members], layer is not self.job.hierarchy.layers[0]
+        found = loop_values(self.collector.replay, gammas, steered) if may_tire else []
         for member, value in zip_longest(members, found):
             network = cast(DqnModule, member.module).network
             member.loop_value = None if network.frames > 1 or network.settings.recurrent else value

@@ -23,6 +23,7 @@ class Update:
     parameters, target, momentum, variance, buffers    the stack's flat vectors
     rows, importance                                   [batch]: the replay's rows to learn from, and their weights
     adam                                               its step size and ε
+    caution                                            [3, modules], for a dataset: two weights and a temperature
     links, actions, outcomes, obs.<part>, state.<key>  the replay buffer
 
     An action with several dimensions has a branch of values for each, and every branch learns towards the same TD
@@ -34,8 +35,6 @@ class Update:
     huber: float | None = None
     alpha: float = 0.0  # of advantage learning
     shared_control: float = 0.0
-    conservative: float = 0.0  # the weight of that term, where the replay says which actions its data covers
-    temperature: float = 1.0  # of that term
 
     def __call__(self, t: Tensors) -> tuple[Tensor, Tensor]:
         """Changes parameters, momentum and variance in place.
@@ -54,8 +53,7 @@ class Update:
             y = torch.where(batch.valid[:, None], y, q.detach())
             loss = losses.td_loss(q, y, t["importance"][:, None], self.huber)
             if (covered := batch.now.obs[-1].get(COVERED)) is not None:
-                each, rivals = (by_branch(x, network.branches) for x in (values, ~covered & batch.valid[:, None]))
-                loss = loss + self.conservative * losses.conservative_loss(each, q, rivals, self.temperature)
+                loss = loss + self._conservative(values, q, batch.now, covered, t["caution"]) * batch.valid[:, None]
             gradients = torch.autograd.grad(loss.mean((1, 2)).sum(), list(learned.values()), materialize_grads=True)
 
         # The 1e-15 keeps the moments of unused parameters clear of denormal numbers, which are very slow.
@@ -79,6 +77,14 @@ class Update:
             best = self._allowed(values, batch.now).amax(3)
             y = losses.advantage_target(y, best, self._taken(values, batch.now), self.alpha)
         return y
+
+    def _conservative(self, values: Tensor, q: Tensor, at: Situation, covered: Tensor, caution: Tensor) -> Tensor:
+        """One term against the actions that the data does not cover, and one against all but the action taken."""
+        others = (at.action[..., None] != torch.arange(values.shape[2], device=values.device)).all(1)
+        each, others, unseen = (by_branch(x, self.sample.network.branches) for x in (values, others, ~covered))
+        on_unseen, on_others, temperature = caution[..., None, None]
+        loss = on_unseen * losses.conservative_loss(each, q.detach(), unseen, temperature)  # it leaves Q(s, a) a mean
+        return loss + on_others * losses.conservative_loss(each, q, others, temperature)
 
     def _next_value(self, online: Weights, target: Weights, at: Situation) -> Tensor:
         values = self.values(target, at)

@@ -7,12 +7,12 @@ import numpy as np
 
 from hmodrl import settings
 from hmodrl.abam.arbiters import FORBIDDEN
-from hmodrl.arrays import Observation, State, choose, largest
+from hmodrl.arrays import Observation, State, choose
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.why import Why, explain, names_of
-from hmodrl.spaces import MASK, Spaces, by_branch
+from hmodrl.spaces import MASK, Spaces
 from hmodrl.vector.checks import checked
 
 EPSILON = 0.05  # the share of random actions when `deterministic` is false
@@ -70,8 +70,6 @@ class Actor:
         values, _ = layer.values(
             batch, self._checked(state, count) and state[layer.name], np.full(count, state is None)
         )
-        best, branches = largest(by_branch(values, layer.spaces.branches))[..., 0], layer.spaces.branches or 1
-        values = values + np.array([[m.gap] for m in layer.members], np.float32) * (best.repeat(branches, -1) - values)
         return {name: values[0, i] if single else values[:, i] for i, name in enumerate(layer.names)}
 
     def set_threshold(self, module: str, threshold: settings.Threshold | None, layer: str | None = None) -> None:

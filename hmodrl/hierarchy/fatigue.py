@@ -42,7 +42,8 @@ class Fatigue:
     def __init__(self, members: Sequence["Member"]) -> None:
         self.parts = sorted({name for member in members for name in member.spaces.parts})
         self.floors = np.array([[member.loop_value or 0] for member in members], np.float32)
-        self.rates = np.array([[_rate(member)] for member in members], np.float32)
+        rates = [1 if m.loop_value is None else min(m.settings.gamma or 0, MAX_GAMMA) for m in members]
+        self.rates = np.array(rates, np.float32)[:, None]
 
     def __call__(
         self, values: Array, obs: Observation, above: Array, state: State, first: Array
@@ -61,9 +62,3 @@ class Fatigue:
     @staticmethod
     def remember(state: State, output: Array) -> State:
         return state | {"outputs": namespace(output).concatenate([state["outputs"][:, 1:], output[:, None]], 1)}
-
-
-def _rate(member: "Member") -> float:
-    """Advantage learning has stretched the gaps between actions, and so stretches this too."""
-    gamma = min(member.settings.gamma or 0.0, MAX_GAMMA)
-    return 1.0 if member.loop_value is None else gamma ** (1 / (1 - member.gap))

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmodrl import settings
-from hmodrl.abam.arbiters import Arbiter, Bids
+from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids
 from hmodrl.abam.gates import Gate
 from hmodrl.abam.mixture import Mixture
-from hmodrl.arrays import Array, Observation, State, floats, namespace, pick
+from hmodrl.arrays import Array, Observation, State, floats, largest, namespace, pick, relu
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.branches import shortlist
 from hmodrl.hierarchy.fatigue import Fatigue
 from hmodrl.networks.module import Module
 from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.objectives import Objective
-from hmodrl.spaces import MASK, Spaces
+from hmodrl.spaces import MASK, Spaces, by_branch
 
 Explore = Callable[[Array, Array | None], Array]  # (output, mask) → output
 
@@ -31,7 +31,7 @@ class Member:
     objective: Objective
     spaces: Spaces  # what it reads, and its actions
     settings: settings.Module  # with every default filled in
-    spread: float = 1.0  # the usual gap between its best and worst action values
+    spread: float = 1.0  # the usual gap between its best and worst action values, as its network gives them
     gap: float = 0.0  # the α of advantage learning that it was trained with
     loop_value: float | None = None  # the most that looping for ever pays it, if it may tire of a repeated choice
 
@@ -113,7 +113,8 @@ class Layer:
     def refresh(self) -> None:
         """Take up changes to the members' spreads, weights and thresholds."""
         self._weights = np.array([[m.settings.weight] for m in self.members], np.float32)
-        self._spreads = np.array([[m.spread or 1.0] for m in self.members], np.float32)
+        self._spreads = np.array([[(m.spread or 1.0) * (1 - m.gap)] for m in self.members], np.float32)
+        self._gaps = np.array([[m.gap] for m in self.members], np.float32) if any(m.gap for m in self.members) else None
         own = [m.settings.threshold if self.use_own_thresholds else None for m in self.members]
         self._own = np.array([settings.level(threshold or 0.0) for threshold in own], np.float32)
         self._has_own = np.array([x is not None for x in own]) if own.count(None) < len(own) else None
@@ -123,7 +124,7 @@ class Layer:
         self._fatigue = Fatigue(self.members) if tires else None
 
     def values(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
-        """Every module's action values, `[envs, modules, actions]`, and the modules' next state."""
+        """Every module's action values, `[envs, modules, actions]`, in its objective's units, and the next state."""
         found, states = [], []
         for index, bank in enumerate(self.banks):
             values, bank_state = bank.call(obs, state and state["banks"][index], first)
@@ -132,7 +133,17 @@ class Layer:
         if len(found) > 1:
             xp = namespace(first)
             values = xp.concatenate(found, 1)[:, xp.asarray(self._order)]
-        return values, states
+        return values if self._gaps is None else self._unstretched(values, obs), states
+
+    def _unstretched(self, values: Array, obs: Observation) -> Array:
+        """Advantage learning puts the other actions 1 / (1 − α) times too far below the best that is allowed."""
+        xp, mask = namespace(values), None if self.spaces.outputs else obs.get(MASK)
+        best = values if mask is None else xp.where(mask[:, None], values, FORBIDDEN)
+        if branches := self._branches:
+            best = largest(by_branch(best, branches))[..., xp.asarray(np.repeat(range(len(branches)), branches)), 0]
+        else:
+            best = largest(best)
+        return values + xp.asarray(self._gaps) * relu(best - values)
 
     def reached(self, obs: Observation, state: State, first: Array) -> Array:
         """Whether `obs` shows the objective of the module in control as reached, `[envs]`."""

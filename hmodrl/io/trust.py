@@ -30,7 +30,8 @@ ENVIRONMENTS = {
     "agent_start_dir agent_pos goal_pos num_crossings strip2_row n_obstacles numObjs num_rows room_size obj_type "
     "random_length minNumRooms maxNumRooms maxRoomSize key_in_box blocked highlight tile_size agent_pov",
     r"(ALE|MinAtar)/\w+-v\d": "obs_type frameskip repeat_action_probability full_action_space mode difficulty "
-    "max_num_frames_per_episode sticky_action_prob difficulty_ramping use_minimal_action_set",
+    "max_num_frames_per_episode sticky_action_prob difficulty_ramping use_minimal_action_set stack_num "
+    "reward_clipping",
 }  # fmt: skip
 WRAPPER_ARGUMENTS = (
     "render_only render_key obs_key min_reward max_reward bins multidiscrete dtype filter_keys stack_size padding_type "
@@ -42,7 +43,7 @@ WRAPPER_ARGUMENTS = (
 # These arguments set how much memory or time an environment takes, and are harmless up to a size.
 SIZES = {
     7: "depth nO num_rows",
-    16: "pixels tile_size stack_size room_size maxRoomSize minNumRooms maxNumRooms",
+    16: "pixels tile_size stack_num stack_size room_size maxRoomSize minNumRooms maxNumRooms",
     64: "size width height agent_view_size num_crossings n_obstacles numObjs frame_skip frameskip skip noop_max delay",
     512: "shape screen_size bins maxStrLen",
 }

@@ -128,6 +128,11 @@ def staged(config: settings.Config, task: Task, hierarchy: Hierarchy, removed: M
             steps = max(stage.steps * (_classes(task, stage.per, where) if stage.per else 1), stage.at_least)
             kept[index] = stage.model_copy(update={"steps": steps, "per": None})
     _require_effect(config, hierarchy, kept)
+    if task.copies not in (None, config.trainer.num_envs) and "trainer.num_envs" in (config.typed or ()):
+        raise UserError(
+            f"trainer.num_envs would have no effect, because the environment is already made, with {task.copies}. "
+            "Give an id or a callable that makes one, or set env.num_envs."
+        )
     require_answerable(config, task.spaces, kept.values())
     return Plan(config.model_copy(update={"stages": list(kept.values())}), task, hierarchy)
 

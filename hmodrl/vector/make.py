@@ -22,10 +22,12 @@ def make_env(config: settings.Env, render_mode: str | None = None) -> Any:
     """A `gymnasium.Env` or a `VectorEnv`. It is new, unless the factory is an environment or keeps giving one."""
     if (config.id is None) == (config.factory is None):
         raise UserError("Name the environment with either env.id, such as CartPole-v1, or env.factory.")
+    if config.num_envs and config.factory:
+        raise UserError("env.num_envs is for an id that has a vector environment of its own, and not for a factory.")
     named = {"map": config.map, "order": config.order, "render_mode": render_mode}
     args = opened(config.args) | {key: value for key, value in named.items() if value is not None}
     try:
-        env = _from_id(config.id, args, config.max_steps) if config.id else _from_factory(config, args)
+        env = _from_id(config.id, args, config.max_steps, config.num_envs) if config.id else _from_factory(config, args)
         for wrapper in config.wrappers:
             maker = _code(wrapper.kind)
             env = maker(env, **_as_annotated(maker, opened(wrapper.args)))
@@ -65,7 +67,7 @@ def _as_annotated(maker: Callable, args: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _from_id(env_id: str, args: dict[str, Any], max_steps: int | None) -> gymnasium.Env:
+def _from_id(env_id: str, args: dict[str, Any], max_steps: int | None, num_envs: int | None) -> Any:
     if ":" in env_id:
         import_code(env_id.split(":")[0] + ":")
     for module, function in REGISTRARS.items():
@@ -78,6 +80,9 @@ def _from_id(env_id: str, args: dict[str, Any], max_steps: int | None) -> gymnas
     if spec and spec.entry_point and any(isinstance(value, list) for value in args.values()):
         entry = spec.entry_point
         args = _as_annotated(entry if callable(entry) else gymnasium.envs.registration.load_env_creator(entry), args)
+    if num_envs:
+        limit = {"max_episode_steps": max_steps} if max_steps else {}
+        return gymnasium.make_vec(env_id, num_envs, "vector_entry_point", **args, **limit)
     return gymnasium.make(env_id, max_episode_steps=max_steps, disable_env_checker=True, **args)
 
 

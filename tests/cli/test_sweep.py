@@ -31,7 +31,7 @@ def plan():
 
 @pytest.mark.parametrize("launcher", ["parallel", "submitit_local"])
 def test_a_launcher_gives_the_weights_of_the_same_run_alone(launcher, tmp_path):
-    one_at_a_time = ["seed=1,2", "hydra.launcher.n_jobs=2"] if launcher == "parallel" else ["seed=2"]
+    one_at_a_time = ["seed=1,2", "hydra.launcher.n_jobs=2", "env.workers=1"] if launcher == "parallel" else ["seed=2"]
     process = toys.command("train", "-m", f"hydra/launcher={launcher}", *one_at_a_time, *SMALL, cwd=tmp_path)
     out, err = process.communicate(timeout=300)
     assert process.returncode == 0, err

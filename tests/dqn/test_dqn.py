@@ -218,10 +218,12 @@ def test_the_key_of_the_compiled_update_holds_every_source_that_it_runs():
     assert len(ours) > 5 and ours <= compiler.sources("hmodrl.dqn.compiler").keys()
 
 
-def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch):
+@pytest.mark.parametrize("runner", [None, lambda *_: mock.Mock(run=lambda inputs, stream: [])])
+def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, runner):
     monkeypatch.setattr(compiler, "_is_whole", lambda library: True)
-    monkeypatch.delattr(torch._C._aoti, "AOTIModelContainerRunnerCpu")
-    assert trainer_for("CartPole-v1", 30, trainer={"compile": True}).updates == 5
+    monkeypatch.setattr(torch._C._aoti, "AOTIModelContainerRunnerCpu", runner)
+    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
+    assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
 
 
 def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatch):

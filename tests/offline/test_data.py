@@ -15,6 +15,7 @@ from hmodrl import UserError
 from hmodrl.data.dataset import Dataset
 from hmodrl.dqn.losses import conservative_loss
 from hmodrl.offline import kept
+from hmodrl.offline.doubt import doubts
 from hmodrl.offline.sources import read_dataset
 from hmodrl.spaces import Part, Spaces
 
@@ -142,7 +143,7 @@ def test_the_conservative_term_by_hand():
     q, taken = torch.tensor([[1.0, 2.0, 3.0]] * 2), torch.tensor([2.0, 2.0])
     rivals = torch.tensor([[True, False, True], [False] * 3])
     right = 0.5 * np.log(np.exp(2) + np.exp(4) + np.exp(6)) - 2
-    assert conservative_loss(q, taken, rivals, 0.5).tolist() == pytest.approx([right, 0])
+    assert conservative_loss(q, taken, rivals, torch.tensor(0.5)).tolist() == pytest.approx([right, 0])
 
 
 def test_an_action_that_the_data_never_tried_is_not_chosen(tmp_path):
@@ -196,3 +197,10 @@ class Fuelled(gymnasium.RewardWrapper):
 def test_a_key_that_would_do_nothing_is_refused(cli, run, typed, cause):
     status, _, errors = cli("train", "experiment=dqn", *(key.replace("RUN", str(run)) for key in typed))
     assert status == 1 and cause in errors
+
+
+def test_doubt_by_hand():
+    """Three modules at one row: halves that agree; that are 2.5 gains apart; and that pick different actions."""
+    first, second = [[0, 1, 0], [0, 1, 0], [0, 1, 0.7]], [[0, 1, 0], [2.5, 3.5, 0], [0, 0.7, 1]]
+    found = doubts(np.array([[first], [second]], float), np.ones((1, 3), bool), np.array([0]))
+    assert found == pytest.approx([0, 0.5, 0.5])

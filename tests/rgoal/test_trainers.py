@@ -149,7 +149,9 @@ def test_advantage_learning_keeps_the_best_value_and_widens_the_gap(tmp_path):
     run = toys.train(tmp_path, toys.Rivals, layers=layers, trainer={"n_step": 1, "gap": 0.5})
     agent = hmodrl.load(run.folder, trust=True)
     agent.predict(0)
-    assert agent.traces["main"].values[0, 0] == pytest.approx([2 - 1 / (1 - 0.5), 2], abs=0.05)
+    own, _ = agent.hierarchy["main"].members[0].module({"obs": np.zeros(1, int)}, None, np.ones(1, bool))
+    assert own[0] == pytest.approx([2 - 1 / (1 - 0.5), 2], abs=0.05)
+    assert agent.traces["main"].values[0, 0] == pytest.approx([1, 2], abs=0.05)
     assert agent.action_values(0)["m"] == pytest.approx([1, 2], abs=0.05)
 
 

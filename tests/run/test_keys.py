@@ -46,7 +46,7 @@ TYPED = {
         "id": "hmodrl/CheeseMaze-v0", "factory": "toys:Bit", "args": "{random_start:false}", "order": "[3,2,1]",
         "wrappers": "[{kind:'gymnasium.wrappers:TimeLimit',max_episode_steps:3}]", "max_steps": 5, "workers": 2,
         "map": ["#######", "#2.#.1#", "#..C#.#", "#3....#", "#######"], "timeout": 9, "reward_names": "[eat,flee]",
-        "statistics": "[{mean:0,var:1}]", "one_hot": 256,
+        "statistics": "[{mean:0,var:1}]", "one_hot": 256, "num_envs": 2,
     },
     settings.Network: {
         "hidden": "[5]", "conv": "[[2,3,1]]", "dueling": "false", "shortcut": 2, "normalize": "false", "fourier": 2,
