@@ -1,5 +1,6 @@
 """The agent: a hierarchy with its environment, which learns, acts, is scored and is saved."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -210,6 +211,15 @@ class Agent(Actor):
         """
         self._config, expected = with_preference(self.hierarchy, self._config, self.spaces, preference, at_least)
         return expected
+
+    def set_task(self, task: Any) -> None:
+        """From the next step, do `task`, from its beginning. It needs no more learning, and is kept for each episode.
+
+        A task is an event, or `{"sequence": [tasks]}`, `{"all": [tasks]}` or `{"any": [tasks]}`, each with an optional
+        `"never": [events]`. Pass `state` and `info` to `predict`. One that cannot be done is refused.
+        """
+        self.hierarchy.set_task(task, check=True)
+        self._config = self._config.model_copy(update={"task": json.loads(json.dumps(task, default=dict))})
 
     def why(self, env: int = 0) -> Why:
         """Why the latest `predict` chose its action, layer by layer. `env` picks one observation of a batch."""

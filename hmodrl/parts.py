@@ -101,7 +101,7 @@ class Layer(settings.Layer):
         gate: "Gate | Callable | Keys | str | None" = None,
         decide: settings.Decide | Keys | None = None,
         outputs: Sequence[str] | None = None,
-        module_per: Literal["target", "reward"] | None = None,
+        module_per: Literal["target", "reward", "event"] | None = None,
         each: DQN | Keys | None = None,
         load: str | Path | None = None,
         above: str | None = None,

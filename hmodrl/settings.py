@@ -24,6 +24,7 @@ from hmodrl.live import Live, name_or_hold
 
 MAX_LAYERS = 64
 MAX_MODULES = 4096
+MAX_EVENTS = 62
 
 
 def _code(value: Any) -> str | Live:
@@ -258,7 +259,7 @@ class Checked(Settings):
 class Layer(Settings):
     above: str | None = None
     modules: Annotated[dict[Name, Module | None], Field(max_length=MAX_MODULES)] = {}
-    module_per: Literal["target", "reward"] | None = None
+    module_per: Literal["target", "reward", "event"] | None = None
     blends: Annotated[int, Field(ge=0, le=MAX_MODULES)] = 0
     each: Module = Module()
     load: str | None = None
@@ -302,6 +303,8 @@ class Config(Settings):
     gamma: Share = 0.99
     preference: Annotated[list[float] | dict[str, float] | None, BeforeValidator(_listed)] = None
     at_least: dict[str, float] | None = None
+    events: Annotated[list[Name], Field(min_length=1, max_length=MAX_EVENTS)] | None = None
+    task: Any = None  # the planner checks it
     log_points: Annotated[int, Field(ge=0)] = 100
     env: Env = Env()
     network: Network = Network()

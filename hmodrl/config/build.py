@@ -17,22 +17,27 @@ from hmodrl.config.expand import top_down
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Layer, Member
-from hmodrl.io.modules import WEIGHTS, load_weights, read_description
+from hmodrl.io.modules import WEIGHTS, load_weights, read_description, read_like
 from hmodrl.io.objects import Saved
 from hmodrl.live import Live, import_code, opened
 from hmodrl.machine import to_be_filled_from
 from hmodrl.networks.module import Module
 from hmodrl.networks.network import UNMEASURED
 from hmodrl.objectives import Objective, Transition
-from hmodrl.spaces import MASK, Spaces
+from hmodrl.spaces import MASK, Part, Spaces
 from hmodrl.vector.generators import own_randomness
 
 
 def build(config: settings.Config, spaces: Spaces) -> Hierarchy:
     layers: list[Layer] = []
+    handed: dict[str, Part] = {}
     for name in top_down(config.layers):
         above = list(layers[-1].spaces.outputs) if layers else []
-        layers.append(_layer(name, config, spaces, above))
+        layers.append(layer := _layer(name, config, spaces.model_copy(update={"parts": spaces.parts | handed}), above))
+        layer.blanks = {key: np.zeros((1, *part.shape), part.dtype) for key, part in handed.items()}
+        handed |= {key: part for member in layer.members for key, part in member.module.hands.items()}
+        for key in handed.keys() & spaces.parts.keys():
+            raise UserError(f"layers.{name} hands down {key}, and the observation has such a part. Rename that part.")
     for upper, lower in pairwise(layers):
         for member in upper.members:
             member.module.look_below(lower.values, dict(zip(lower.names, lower.members, strict=True)))
@@ -40,17 +45,23 @@ def build(config: settings.Config, spaces: Spaces) -> Hierarchy:
     networks = [id(kind.get()) for kind in encoders if isinstance(kind, Live) and hasattr(kind.get(), "training")]
     if len(set(networks)) < len(networks):
         raise UserError("Two modules have the same encoder, which can hold only one's learning. Use copy.deepcopy.")
-    return Hierarchy(layers)
+    hierarchy = Hierarchy(layers)
+    if config.events and set(config.events) != set(hierarchy.events):
+        known = ", ".join(hierarchy.events) or "none. Use experiment=tasks"
+        raise UserError(f"events are {', '.join(config.events)}, and the agent's planner was made for {known}.")
+    hierarchy.set_task(config.task, bool(settings.under(config.typed or (), "task")))
+    return hierarchy
 
 
 def _layer(name: str, config: settings.Config, spaces: Spaces, above: list[str]) -> Layer:
     layer, where = config.layers[name], f"layers.{name}"
+    acting = spaces
     if layer.outputs:
         spaces = spaces.choosing(tuple(layer.outputs))
     if layer.decide.when and spaces.part(layer.decide.when).size != 1:
         raise UserError(f"{where}.decide.when needs a part with one value, and {layer.decide.when} has more.")
     modules: dict[str, Any] = layer.modules
-    members = [_member(key, module, spaces, config, f"{where}.modules.{key}") for key, module in modules.items()]
+    members = [_member(key, x, spaces, acting, config, f"{where}.modules.{key}") for key, x in modules.items()]
     members.sort(key=lambda member: member.rank)
     offered = {
         "names": [member.name for member in members],
@@ -116,7 +127,10 @@ def _encoder(config: settings.Kind | None, spaces: Spaces, rng: np.random.Genera
         return kinds.make(maker, config.args, where, spaces=spaces)
 
 
-def _member(name: str, config: settings.Module, offered: Spaces, run: settings.Config, where: str) -> Member:
+def _member(
+    name: str, config: settings.Module, offered: Spaces, acting: Spaces, run: settings.Config, where: str
+) -> Member:
+    """`acting` has the environment's actions."""
     network = settings.parse(settings.Network, config.network, f"{where}.network")
     folder = Path(config.load).expanduser() if config.load else None
     saved = read_description(folder, trust=True) if folder else None  # expanding has checked it
@@ -144,12 +158,16 @@ def _member(name: str, config: settings.Module, offered: Spaces, run: settings.C
             spaces=spaces,
             network=network,
             rng=rng,
+            env_spaces=acting,
             **own,
         )
     member = Member(name, module, objective, spaces, config)
     if folder and saved:
         member.spread, member.gap, member.loop_value = saved.spread, saved.gap, saved.loop_value
-        load_weights(member.weights, folder)
+        if module.set_weights:
+            module.set_weights(read_like(member.weights, folder))
+        else:
+            load_weights(member.weights, folder)
         if (
             config.kind == "dqn"
             and not isinstance(config.objective.kind, Live)

@@ -1,5 +1,6 @@
 """Writes a config's layers out in full: in order, with every module named and every default filled in."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -42,7 +43,8 @@ def expand(
     offered: list[str] | None = None  # the lowest layer's outputs are the environment's actions
     for name in reversed(top_down(config.layers)):
         layer, where = config.layers[name], f"layers.{name}"
-        named = {key: data for key, data in named_modules(layer, spaces, targets, where).items() if data is not None}
+        named = named_modules(layer, spaces, targets, where, config.events or ())
+        named = {key: data for key, data in named.items() if data is not None}
         if len(named) > settings.MAX_MODULES:
             raise UserError(f"{where} has {len(named):,} modules, past the limit of {settings.MAX_MODULES:,}.")
         modules = {}
@@ -66,10 +68,13 @@ def expand(
     return config.model_copy(update={"layers": layers})
 
 
-def named_modules(layer: settings.Layer, spaces: Spaces, targets: Targets, where: str) -> dict[str, Any]:
+def named_modules(
+    layer: settings.Layer, spaces: Spaces, targets: Targets, where: str, events: Sequence[str] = ()
+) -> dict[str, Any]:
     """Each module's keys: those of `each`, then what `module_per` and `load` give it, then its own."""
     each = layer.each.model_dump(exclude_unset=True)
     aims: dict[str, Any] = {}
+    stand_ins = {"env.targets": targets, "run.events": list(events)}
     if layer.module_per == "target":
         if not targets:
             raise UserError(f"{where}.module_per=target needs an environment with a `targets` attribute.")
@@ -78,6 +83,15 @@ def named_modules(layer: settings.Layer, spaces: Spaces, targets: Targets, where
     if layer.module_per == "reward":
         names = spaces.reward_names or [f"reward{index}" for index in range(max(spaces.rewards, 1))]
         aims = {name: {"kind": "reward", "component": index} for index, name in enumerate(names)}
+    if layer.module_per == "event":
+        if not events or len(set(events)) < len(events):
+            raise UserError(
+                "Name each event once, as in events=[coffee,mail]. An event is a key of `info` that is true."
+            )
+        for name in (name for name, module in layer.modules.items() if module and module.kind != "dqn"):
+            if name in events:
+                raise UserError(f"events: {name} is the name of another module of {where}. Call the event otherwise.")
+        aims = {name: {"kind": "skill", "key": name, "others": [x for x in events if x != name]} for name in events}
     found: dict[str, Any] = dict.fromkeys(aims, each)
     if layer.load is not None:
         folders = [file.parent for file in Path(layer.load).expanduser().glob(f"*/{DESCRIPTION}")]
@@ -94,7 +108,7 @@ def named_modules(layer: settings.Layer, spaces: Spaces, targets: Targets, where
             is_another = "kind" in own and own["kind"] != (aims[name] | each.get("objective", {})).get("kind")
             found[name] = module = module | {"objective": own if is_another else aims[name] | own}
         if module is not None and (args := module.get("args")):
-            found[name] = module | {"args": {k: targets if str(x) == "env.targets" else x for k, x in args.items()}}
+            found[name] = module | {"args": {k: stand_ins.get(str(x), x) for k, x in args.items()}}
     return found
 
 

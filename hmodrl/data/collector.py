@@ -45,8 +45,9 @@ class Collector:
     """Making one is cheap, since the replay takes memory only as it fills."""
 
     def __init__(
-        self, stacks: list[Learners], spaces: Spaces, envs: int, config: settings.Trainer, hold: int = 1
-    ) -> None:
+        self, stacks: list[Learners], spaces: Spaces, envs: int, config: settings.Trainer, hold: int = 1,
+        rows: int = USUAL_ROWS,
+    ) -> None:  # fmt: skip
         """`spaces` has the observation's parts and the learners' actions, of which each lasts at most `hold` steps."""
         self.stacks, self.open_rows = stacks, envs * hold
         self.members = members = [member for learners in stacks for member in learners.members]
@@ -68,7 +69,7 @@ class Collector:
         for index, memory in enumerate(self._memories):
             layout |= {f"state{index}.{key}": shape for key, shape in memory.items()}
         usual = min(USUAL_BYTES, memory_limit() // 2) // row_bytes(layout)
-        size = config.replay_size or max(min(USUAL_ROWS, usual), 4 * self.open_rows)
+        size = config.replay_size or max(min(rows, usual), 4 * self.open_rows)
         discounting = [Discounting(m.settings.gamma or 0.0, m.settings.ends_with_episode, m.dying) for m in members]
         self.replay = Replay(
             size, envs, layout, spaces.branches or (spaces.actions,), max(spaces.rewards, 1),
@@ -77,6 +78,7 @@ class Collector:
         self.learned = False  # whether the modules' values mean anything yet
         self.info_keys: set[str] = set()  # all that have been seen
         self.events = {"terminated": 0}  # the bit of each
+        self._named: set[str] = set()  # events that are true by a value of any type
         self._expect(envs)
 
     def _expect(self, envs: int) -> None:
@@ -132,11 +134,18 @@ class Collector:
                 frame[f"state{index}.{key}"] = state[key]
         return frame
 
+    def note(self, events: Sequence[str]) -> None:
+        """Keep a bit for each of these keys of `info`, before the first step."""
+        self._named.update(events)
+        for name in events:
+            self.events.setdefault(name, len(self.events))
+
     def _note_events(self, infos: Sequence[dict[str, Any]]) -> None:
         self.info_keys.update(*infos)
         for env, info in enumerate(infos):
             for key, value in info.items():
-                if type(value) in FLAGS and value and (key in self.events or len(self.events) < MAX_EVENTS):
+                is_flag = type(value) in FLAGS or key in self._named
+                if is_flag and value and (key in self.events or len(self.events) < MAX_EVENTS):
                     bit, row = self.events.setdefault(key, len(self.events)), self.replay.current[env]
                     self.replay.links[row, EVENTS] |= int(row != NONE) << bit
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from hmodrl.data.collector import Collector, Learners
+from hmodrl.data.collector import USUAL_ROWS, Collector, Learners
 from hmodrl.data.dataset import STREAMS, Dataset
 from hmodrl.data.explore import Behaviour, LayerBehaviour
 from hmodrl.data.loops import loop_values
@@ -171,7 +171,7 @@ class DqnTrainer(QLearning):
         require_room_to_learn(layer_collector(job)[0], job)
 
 
-def layer_collector(job: Job) -> tuple[Collector, list[int]]:
+def layer_collector(job: Job, rows: int = USUAL_ROWS) -> tuple[Collector, list[int]]:
     """For the job's DQN modules, and the numbers of the layer's banks that hold them."""
     layer = job.layer
     names = {member.name for member in job.members if isinstance(member.module, DqnModule)}
@@ -182,4 +182,4 @@ def layer_collector(job: Job) -> tuple[Collector, list[int]]:
     stacks = [Learners(bank.call, [layer.members[i] for i in bank.indices], bank.indices) for bank in banks.values()]
     seen = {"parts": layer.spaces.parts | job.task.spaces.parts, "rewards": job.task.spaces.rewards}
     hold = 1 if job.own_task else layer.decide.every
-    return Collector(stacks, layer.spaces.model_copy(update=seen), job.envs, job.settings, hold), list(banks)
+    return Collector(stacks, layer.spaces.model_copy(update=seen), job.envs, job.settings, hold, rows), list(banks)

@@ -12,8 +12,10 @@ from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.why import Why, explain, names_of
+from hmodrl.networks.module import EVENTS
 from hmodrl.spaces import MASK, Spaces, by_branch
 from hmodrl.vector.checks import checked
+from hmodrl.vector.native import each_info
 
 EPSILON = 0.05  # the share of random actions when `deterministic` is false
 
@@ -38,7 +40,8 @@ class Actor:
     ) -> tuple[Any, State]:
         """The action for one observation, or the actions for a batch, and the state to pass to the next call.
 
-        `info` is the environment's latest. An action mask in it is respected, as are `action_masks`.
+        `info` is the environment's latest. An action mask in it is respected, as are `action_masks`. A task's planner
+        reads its events, except at the start of an episode.
         """
         batch, count, single = self._batch(obs)
         if (masks := self._masks(obs, action_masks, info, count, single)) is not None:
@@ -48,6 +51,10 @@ class Actor:
             if episode_start is not None and np.size(episode_start) not in (1, count):
                 raise UserError(f"episode_start has {np.size(episode_start)} flags, for {count} observations.")
             first[:] = state is None or episode_start
+        if self.hierarchy.events:
+            if self.hierarchy.awaits_task:
+                raise UserError(f"The agent has no task. Give it one, as in set_task({self.hierarchy.events[0]!r}).")
+            batch[EVENTS] = self.hierarchy.labels(_infos(info, count, single, first))
         action, state, self.traces = self.hierarchy.step(batch, self._checked(state, count), first)
         if not deterministic:
             lottery = np.where(batch.get(MASK, True), self._rng.random((count, self.spaces.actions)), FORBIDDEN)
@@ -61,15 +68,26 @@ class Actor:
             raise UserError("The agent has not acted yet. Call predict first.")
         return explain(names_of(self.hierarchy), self.traces, env)
 
+    def outline(self, state: State, env: int = 0) -> dict[str, Any]:
+        """The plan behind the `predict` that gave `state`: landmarks, subgoal, legs to go, costs and the task left."""
+        if self._checked(state, None) is None or not (found := self.hierarchy.outlines(state, env)):
+            raise UserError("An outline needs an agent with a planner, and the state that its predict gave.")
+        return next(iter(found.values()))
+
     def action_values(self, obs: Any, state: State = None) -> dict[str, np.ndarray]:
         """Each lowest-layer module's value for each action, in its objective's own reward units."""
         batch, count, single = self._batch(obs)
         if MASK in self.spaces.parts:
             batch[MASK] = self._masks(obs, None, None, count, single)
-        layer = self.hierarchy.layers[-1]
-        values, _ = layer.values(
-            batch, self._checked(state, count) and state[layer.name], np.full(count, state is None)
+        (*upper, layer), state, first = (
+            self.hierarchy.layers,
+            self._checked(state, count),
+            np.full(count, state is None),
         )
+        if layer.blanks:
+            _, after, _ = self.hierarchy.step(batch | {EVENTS: np.zeros(count, np.int64)}, state, first)
+            batch |= self.hierarchy.handed(after, upper)
+        values, _ = layer.values(batch, state and state[layer.name], first)
         best, branches = largest(by_branch(values, layer.spaces.branches))[..., 0], layer.spaces.branches or 1
         values = values + np.array([[m.gap] for m in layer.members], np.float32) * (best.repeat(branches, -1) - values)
         return {name: values[0, i] if single else values[:, i] for i, name in enumerate(layer.names)}
@@ -133,13 +151,23 @@ class Actor:
         anything = np.ones(self.spaces.actions, bool)
         return np.array([anything if row is None else self.spaces.masks([row])[0] for row in rows])
 
-    def _checked(self, state: State, count: int) -> State:
+    def _checked(self, state: State, count: int | None) -> State:
         if state is None:
             return None
         try:
             envs = [len(state[layer.name]["winner"]) for layer in self.hierarchy.layers]
         except (KeyError, IndexError, TypeError):
             raise UserError("`state` must be None, or the second thing that this agent's predict gave.") from None
-        if envs[0] != count:
+        if count not in (None, envs[0]):
             raise UserError(f"`state` is that of {envs[0]} environments, and there are {count} observations.")
         return state
+
+
+def _infos(info: Any, count: int, single: bool, first: np.ndarray) -> list[Any]:
+    """From one environment's, a vector environment's, or a list with one for each."""
+    if info is None and first.all():
+        return [{}] * count
+    infos = ([info] if single else each_info(info, count)) if isinstance(info, Mapping) else info
+    if not (isinstance(infos, list | tuple) and len(infos) == count and all(isinstance(x, Mapping) for x in infos)):
+        raise UserError("A task's progress is read from events. Pass the last step's `info`: predict(…, info=info).")
+    return list(infos)

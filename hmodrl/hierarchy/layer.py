@@ -14,7 +14,7 @@ from hmodrl.arrays import Array, Observation, State, floats, namespace, pick
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.branches import shortlist
 from hmodrl.hierarchy.fatigue import Fatigue
-from hmodrl.networks.module import Module
+from hmodrl.networks.module import ABOVE, EVENTS, Module
 from hmodrl.networks.stack import DqnModule, Stack
 from hmodrl.objectives import Objective
 from hmodrl.spaces import MASK, Spaces
@@ -84,6 +84,7 @@ class Layer:
     tires: bool = True  # false while it learns
     checked: settings.Checked | None = None  # the policies that a preference can choose from
     mixture: Mixture | None = None  # those that it has chosen
+    blanks: dict[str, np.ndarray] = field(default_factory=dict)  # stand in for parts that are not handed down
 
     def __post_init__(self) -> None:
         if not self.banks:
@@ -121,10 +122,17 @@ class Layer:
         self._holds, self._branches = self.decide.every > 1, self.spaces.branches
         tires = self.tires and not self._holds and any(member.loop_value is not None for member in self.members)
         self._fatigue = Fatigue(self.members) if tires else None
+        self.hands = [member.name for member in self.members if member.module.hands]
+
+    def state_of(self, name: str, state: State) -> State:
+        """The state of a module that is not a DQN, within the layer's."""
+        return state["banks"][[bank.indices for bank in self.banks].index([self.names.index(name)])]
 
     def values(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         """Every module's action values, `[envs, modules, actions]`, and the modules' next state."""
         found, states = [], []
+        if self.blanks:
+            obs = {name: blank.repeat(len(first), 0) for name, blank in self.blanks.items() if name not in obs} | obs
         for index, bank in enumerate(self.banks):
             values, bank_state = bank.call(obs, state and state["banks"][index], first)
             found.append(values)
@@ -147,7 +155,7 @@ class Layer:
         self, obs: Observation, state: State, first: Array, above: Array, reached: Array | None, explore: Explore | None
     ) -> tuple[Trace, State]:
         xp = namespace(first)
-        values, banks = self.values(obs, state, first)
+        values, banks = self.values(obs | {ABOVE: above} if self.hands else obs, state, first)
         if self._fatigue:
             values, recent = self._fatigue(values, obs, above, state and state.get("recent"), first)
         thresholds, arbitrate, lots = self.gate(above, obs), self.arbiter, None
@@ -191,11 +199,10 @@ class _Single:
 
     def __call__(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         member: Any = self.member
-        answer = member.module(
-            {name: floats(obs[name]) if part.wide else obs[name] for name, part in member.spaces.parts.items()},
-            state,
-            first,
-        )
+        read = {name: floats(obs[name]) if part.wide else obs[name] for name, part in member.spaces.parts.items()}
+        if member.module.events or member.module.hands:
+            read |= {name: obs[name] for name in (EVENTS, ABOVE, MASK) if name in obs}
+        answer = member.module(read, state, first)
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise UserError(f"The module {member.name} must return a pair: its action values and its state.")
         values, state = answer

@@ -8,6 +8,7 @@ import numpy as np
 from hmodrl.arrays import State
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.layer import Explore, Trace
+from hmodrl.networks.module import EVENTS
 from hmodrl.objectives import Transition
 from hmodrl.vector.batch import Envs
 
@@ -32,6 +33,7 @@ class Rollout:
         self.hierarchy, self.envs, self.explore = hierarchy, envs, explore
         self.state: State = None
         self._returns = np.zeros((len(envs), max(envs.spaces.rewards, 1)))
+        self._events = np.zeros(len(envs), np.int64)  # of the last step
 
     def __iter__(self) -> "Rollout":
         return self
@@ -40,8 +42,11 @@ class Rollout:
         envs, state = self.envs, self.state
         if envs.cut:
             self._returns[:] = 0
-        action, self.state, traces = self.hierarchy.step(envs.obs, state, envs.first, self.explore)
+        obs = envs.obs | {EVENTS: self._events} if self.hierarchy.events else envs.obs
+        action, self.state, traces = self.hierarchy.step(obs, state, envs.first, self.explore)
         transition = envs.step(action)
+        if self.hierarchy.events:
+            self._events = self.hierarchy.labels(transition.infos)
         self._returns += transition.reward
         episodes = []
         for env in envs.ended:
@@ -50,9 +55,10 @@ class Rollout:
         return Step(transition, traces, state, self.state, episodes)
 
     def get_state(self) -> dict[str, Any]:
-        return {"envs": self.envs.get_state(), "state": self.state, "returns": self._returns}
+        return {"envs": self.envs.get_state(), "state": self.state, "returns": self._returns, "events": self._events}
 
     def set_state(self, state: dict[str, Any]) -> None:
         """An environment that cannot repeat its episode starts a new one."""
         self.envs.set_state(state["envs"])
         self.state, self._returns = state["state"], state["returns"].copy()
+        self._events = state.get("events", self._events)

@@ -50,3 +50,12 @@ def save_weights(weights: Mapping[str, np.ndarray], folder: Path) -> None:
 def load_weights(weights: Any, folder: Path) -> None:
     saved, metadata = read_arrays(inside(folder, WEIGHTS))
     fill(weights, saved if "format" in metadata else migrate.weights(saved, weights), folder / WEIGHTS)
+
+
+def read_like(weights: Mapping[str, np.ndarray], folder: Path) -> dict[str, np.ndarray]:
+    """Saved weights that differ from `weights` only in the length of their first axis."""
+    saved, _ = read_arrays(inside(folder, WEIGHTS))
+    lengths = {name: array.shape[:1] for name, array in saved.items()}
+    found = {name: np.zeros(lengths.get(name, ()) + x.shape[1:], x.dtype) for name, x in weights.items()}
+    fill(found, saved, folder / WEIGHTS)
+    return found

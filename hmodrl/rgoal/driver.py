@@ -23,6 +23,15 @@ def only_member(job: Job, kind: str) -> Member:
     return members[0]
 
 
+def planner_above(job: Job, kind: type) -> Member:
+    """The module of this class in the layer above the job's."""
+    above = job.hierarchy.above(job.layer)
+    if len(found := [member for member in above.members if isinstance(member.module, kind)] if above else []) != 1:
+        name = kind.__name__.removesuffix("Module").lower()
+        raise UserError(f"this stage needs one module of kind {name} in the layer above {job.layer.name}.")
+    return found[0]
+
+
 class Driver(Trainer):
     """Steps one environment through the rollout, for a trainer that picks the actions or the subgoals itself."""
 

@@ -37,6 +37,10 @@ class Landmarks:
     def __len__(self) -> int:
         return len(self.names)
 
+    def placed(self) -> list[tuple[str, int]]:
+        """Each name with its state, as it is observed."""
+        return list(zip(self.names, (self.states + self.start).tolist(), strict=True))
+
     def at(self, states: np.ndarray) -> np.ndarray:
         """The number of the landmark on each observed state, or −1."""
         return self._numbers[states - self.start]

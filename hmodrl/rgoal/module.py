@@ -1,11 +1,14 @@
 """The RGoal table as a module, for any environment with discrete states."""
 
+from typing import Any
+
 import numpy as np
 
 from hmodrl.arrays import Observation, State
 from hmodrl.networks.module import Module
 from hmodrl.rgoal import kernels
 from hmodrl.rgoal.landmarks import Given, Landmarks, discrete
+from hmodrl.rgoal.outline import outline
 from hmodrl.rgoal.table import NO_ROUTE, check_fits, new_table
 from hmodrl.spaces import Spaces
 
@@ -53,7 +56,14 @@ class RgoalModule(Module):
         g = G.copy() if state is None else np.where(first | (state["goal"] != G), G, state["subgoal"])
         for env in np.flatnonzero(self.marks.at(obs[self.state]) >= 0) if self._switches else ():
             g[env], _ = kernels.decide(self.table, s[env], g[env], G[env], self._rng)
-        return self.table.M[s, g, : self.table.moves].clip(2 * NO_ROUTE), {"subgoal": g, "goal": G}
+        return self.table.M[s, g, : self.table.moves].clip(2 * NO_ROUTE), {"subgoal": g, "goal": G, "state": s}
+
+    def outline(self, state: State, env: int) -> dict[str, Any]:
+        s, g, G = (state[key][env] for key in ("state", "subgoal", "goal"))
+        stops = [(s, g)] + [(self.table.landmarks[g], G)] * bool(g != G)
+        legs = [(self.marks.names[to], -self.table.M[start, to].max()) for start, to in stops]
+        cost = sum(length for _, length in legs)
+        return outline(self.marks.placed(), legs, cost if cost < -NO_ROUTE / 2 else None, "reward")
 
     def value(self, obs: Observation) -> np.ndarray:
         """The return expected until the goal, `[envs]`."""

@@ -15,6 +15,7 @@ from hmodrl.errors import UserError
 from hmodrl.networks.module import Module
 from hmodrl.rgoal import kernels
 from hmodrl.rgoal.landmarks import Given, Landmarks, discrete
+from hmodrl.rgoal.outline import outline
 from hmodrl.rgoal.table import NO_ROUTE, Table, new_table
 from hmodrl.settings import Configured, Count
 from hmodrl.spaces import Spaces
@@ -34,6 +35,12 @@ def plan(arrivals: np.ndarray, rewards: np.ndarray) -> Table:
     table = table._replace(alpha=1.0, beta=np.inf, switch_reward=SWITCH_REWARD)
     kernels.think_through(table, arrivals, rewards, NO_DRAWS)
     return table._replace(alpha=0.0)
+
+
+def steps_for(values: np.ndarray, gammas: np.ndarray) -> np.ndarray:
+    """The steps whose discounted −1s add up to `values`."""
+    gammas = gammas.clip(1e-3, 1 - 1e-6)
+    return np.log((1 + (1 - gammas) * values).clip(1e-3)) / np.log(gammas)
 
 
 @dataclass(eq=False)
@@ -78,8 +85,7 @@ class PlannerModule(Configured, Module):
         names, self._below = list(members), values
         self._present = np.isin(self.marks.names, names)
         self._columns = [names.index(name) if name in members else 0 for name in self.marks.names]
-        gammas = np.array([members[names[column]].settings.gamma for column in self._columns])
-        self._gammas = gammas.clip(1e-3, 1 - 1e-6)
+        self._gammas = np.array([members[names[column]].settings.gamma for column in self._columns])
         for name, member in members.items():
             if unread := member.spaces.parts.keys() - self.spaces.parts.keys():
                 raise UserError(f"The planner's inputs must include {', '.join(unread)}, which {name} reads.")
@@ -151,8 +157,18 @@ class PlannerModule(Configured, Module):
         """The steps to each landmark, `[envs, landmarks]`, if its module's value is a discounted −1 a step."""
         values, state = self._below(obs, state, first)
         best = values.max(2)[:, self._columns]
-        costs = np.log((1 + (1 - self._gammas) * best).clip(1e-3)) / np.log(self._gammas)
-        return np.where(self._present, costs, -NO_ROUTE), {"banks": state}
+        return np.where(self._present, steps_for(best, self._gammas), -NO_ROUTE), {"banks": state}
+
+    def outline(self, state: State, env: int) -> dict[str, Any]:
+        """The first leg costs the fewest steps that its module has expected. The others' costs were measured."""
+        g, G, blocked = (state[key][env] for key in ("subgoal", "goal", "blocked"))
+        table, names = self.think(blocked) if blocked.any() else self.table, self.marks.names
+        legs, known = [(names[g], state["least"][env])], g == G or table.M[g, G].max() > NO_ROUTE / 2
+        while known and g != G and len(legs) <= len(names):
+            subgoal, _ = kernels.decide(table, g, G, G, NO_DRAWS)
+            legs.append((names[self.arrivals[g, subgoal]], -self.rewards[g, subgoal]))
+            g = self.arrivals[g, subgoal]
+        return outline(self.marks.placed(), legs, sum(cost for _, cost in legs) if known else None, "reward")
 
     def value(self, obs: Observation) -> np.ndarray:
         """The return expected until the goal, `[envs]`."""

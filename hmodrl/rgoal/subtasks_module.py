@@ -1,5 +1,7 @@
 """RGoal with state abstraction: one table for getting about, shared by every task."""
 
+from typing import Any
+
 import numpy as np
 
 from hmodrl.arrays import Observation, State
@@ -7,6 +9,7 @@ from hmodrl.errors import UserError
 from hmodrl.networks.module import Module
 from hmodrl.rgoal import subtasks
 from hmodrl.rgoal.landmarks import discrete
+from hmodrl.rgoal.outline import outline
 from hmodrl.rgoal.table import NO_ROUTE, check_fits, new_table
 from hmodrl.settings import Count
 from hmodrl.spaces import Spaces
@@ -34,4 +37,13 @@ class ErrandsModule(Module):
         return np.divmod(obs[self.state] - self.part.start, self.tasks)
 
     def __call__(self, obs: Observation, state: State, first: np.ndarray) -> tuple[np.ndarray, State]:
-        return subtasks.action_values(self.table, self.completion, *self.read(obs)), {}
+        cell, task = self.read(obs)
+        return subtasks.action_values(self.table, self.completion, cell, task), {"cell": cell, "task": task}
+
+    def outline(self, state: State, env: int) -> dict[str, Any]:
+        """It knows the next leg, and the cost of all that follows it."""
+        cells, travel = self.table.landmarks.tolist(), self.table.M[state["cell"][env]].max(1)
+        values = travel + self.completion[state["task"][env]].max(1)
+        g, known = values.argmax(), values.max() > NO_ROUTE / 2
+        legs = [(str(cells[g]), -travel[g])] if known else []
+        return outline(((str(cell), cell) for cell in cells), legs, -values[g] if known else None, "reward")

@@ -190,7 +190,7 @@ def overridden(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, 
             else:
                 raise UserError(f"{dotted}: {'.'.join(keys[:depth])} has no key {key!r}.")
             if depth == len(keys) - 1:
-                both = isinstance(value, dict) and isinstance(node[index], dict)
+                both = isinstance(value, dict) and isinstance(node[index], dict) and keys != ["task"]
                 node[index] = settings.merged(node[index], value) if both else value
             elif keys[depth + 1 :] == ["kind"] and keys[depth - 1] != "modules" and isinstance(node[index], dict):
                 node[index] = settings.merged(node[index], {"kind": value})

@@ -110,7 +110,10 @@ def make_plan(config: settings.Config, trust: bool) -> Plan:
 def draft_plan(config: settings.Config, task: Task, trust: bool) -> Plan:
     """Each stage has the steps that it would like."""
     removed = {name: {key for key, x in layer.modules.items() if x is None} for name, layer in config.layers.items()}
-    config = expand(config.model_copy(update={"env": task.config}), task.spaces, task.targets, trust)
+    events = config.events or next((list(task.events) for x in config.layers.values() if x.module_per == "event"), None)
+    config = expand(
+        config.model_copy(update={"env": task.config, "events": events or None}), task.spaces, task.targets, trust
+    )
     return staged(config, task, build(config, task.spaces), removed)
 
 

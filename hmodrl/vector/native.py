@@ -1,5 +1,6 @@
 """A Gymnasium vector environment as a batch, in any of its autoreset modes."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -36,12 +37,12 @@ class Native:
         over = np.array(terminated | truncated, bool)
         self._lengths = np.where(over | idle, 0, self._lengths + 1)
         capped = self._lengths == self.cap
-        next_obs, infos = self._read(raw, info), _each(info, self.count)
+        next_obs, infos = self._read(raw, info), each_info(info, self.count)
         obs, first = dict(next_obs), over | self._resetting
         if self.mode == AutoresetMode.NEXT_STEP:  # the next step only resets those that are over
             self._resetting = over
         elif over.any() and self.mode == AutoresetMode.SAME_STEP:
-            next_obs = self._final(obs, info["final_obs"], finals := _each(info["final_info"], self.count), over)
+            next_obs = self._final(obs, info["final_obs"], finals := each_info(info["final_info"], self.count), over)
             infos = [final if ended else own for final, own, ended in zip(finals, infos, over, strict=True)]
         elif over.any():
             fresh = self._read(*self.env.reset(options={"reset_mask": over.copy()}))
@@ -91,12 +92,13 @@ class Native:
         """The environment is the user's."""
 
 
-def _each(info: dict[str, Any], count: int) -> list[dict[str, Any]]:
+def each_info(info: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
     """From arrays by key, with `_key` marking those that count, to a dict for each environment."""
     infos: list[dict[str, Any]] = [{} for _ in range(count)]
     for key, values in info.items():
         if not key.startswith("_") and key not in FINAL:
-            values = _each(values, count) if isinstance(values, dict) else values
+            values = each_info(values, count) if isinstance(values, dict) else values
+            values = values if hasattr(values, "__len__") else [values] * count
             for env in np.flatnonzero(info.get(f"_{key}", [True] * count)):
                 infos[env][key] = values[env]
     return infos

@@ -46,6 +46,7 @@ class Task:
     shared: Shared | None = None
     parked: dict[Any, Any] | None = None  # if there is one, training leaves its environments open here, by seed
     keeper: Callable[[Any, Transition], None] | None = None  # is shown each batch of environments and its steps
+    events: tuple[str, ...] = ()  # from the environment's `event_names`
 
     @property
     def exists(self) -> bool:
@@ -117,9 +118,8 @@ def _inspect(env: Any, config: settings.Env) -> Task:
     spec = env.spec or (offered(env, "spec") if vector else None)
     limit = config.max_steps or (spec.max_episode_steps if spec else None)
     sequential = not vector and not data_equivalence(first, again, exact=True)
-    return Task(
-        config, spaces, targets if isinstance(targets, dict) else {}, actions, limit, seconds, draws, sequential
-    )
+    targets, events = targets if isinstance(targets, dict) else {}, tuple(offered(env, "event_names") or ())
+    return Task(config, spaces, targets, actions, limit, seconds, draws, sequential, events=events)
 
 
 def _spaces_of(env: gymnasium.Env) -> tuple[gymnasium.Space, gymnasium.Space]:

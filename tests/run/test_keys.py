@@ -41,6 +41,7 @@ TYPED = {
         "env": "{max_steps:7}", "network": "{dueling:false}", "trainer": "{batch_size:7}", "eval": "{episodes:3}",
         "preference": "[1,5]", "at_least": "{0:1}", "data": "kept", "updates": 9, "keep_experience": "true",
         "layers": "{low:{connection:{decay:0.9}}}", "stages": "[{layer:low,steps:40}]",
+        "events": "[ate]", "task": "ate",
     },
     settings.Env: {
         "id": "hmodrl/CheeseMaze-v0", "factory": "toys:Bit", "args": "{random_start:false}", "order": "[3,2,1]",
