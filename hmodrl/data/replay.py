@@ -62,6 +62,9 @@ class Replay:
     def __len__(self) -> int:
         return min(self.written, self.size)
 
+    def observations(self, rows: np.ndarray | slice) -> dict[str, np.ndarray]:
+        return {key[4:]: array[rows] for key, array in self.arrays.items() if key.startswith("obs.")}
+
     def decide(
         self, envs: np.ndarray, frame: dict[str, np.ndarray], first: np.ndarray, action: np.ndarray,
         winner: np.ndarray, values: np.ndarray, columns: np.ndarray, learned: bool,

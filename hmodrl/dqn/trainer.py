@@ -182,4 +182,6 @@ def layer_collector(job: Job, rows: int = USUAL_ROWS) -> tuple[Collector, list[i
     stacks = [Learners(bank.call, [layer.members[i] for i in bank.indices], bank.indices) for bank in banks.values()]
     seen = {"parts": layer.spaces.parts | job.task.spaces.parts, "rewards": job.task.spaces.rewards}
     hold = 1 if job.own_task else layer.decide.every
-    return Collector(stacks, layer.spaces.model_copy(update=seen), job.envs, job.settings, hold, rows), list(banks)
+    collector = Collector(stacks, layer.spaces.model_copy(update=seen), job.envs, job.settings, hold, rows)
+    collector.note(job.hierarchy.events)
+    return collector, list(banks)

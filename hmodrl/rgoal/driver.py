@@ -32,6 +32,12 @@ def planner_above(job: Job, kind: type) -> Member:
     return found[0]
 
 
+def planner_tag(job: Job, member: Member) -> str:
+    """Where that module's curves are logged."""
+    above: Any = job.hierarchy.above(job.layer)
+    return f"modules/{above.name}/{member.name}"
+
+
 class Driver(Trainer):
     """Steps one environment through the rollout, for a trainer that picks the actions or the subgoals itself."""
 

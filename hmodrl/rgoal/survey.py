@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hmodrl.data.replay import EVENTS, NEXT, NONE, PREVIOUS, TERMINATED, Replay
+from hmodrl.data.collector import Collector
+from hmodrl.data.replay import EVENTS, NEXT, NONE, PREVIOUS, TERMINATED
 from hmodrl.rgoal.places import coded, finest, means
 from hmodrl.rgoal.think import COUNT, LABEL, graph_of, tallied
 from hmodrl.spaces import Part
@@ -26,18 +27,21 @@ def no_model(parts: Mapping[str, Part]) -> dict[str, np.ndarray]:
     }
 
 
-def steps_in(replay: Replay, bits: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows with a next one, their labels over the events with these `bits`, and whether each terminated."""
+def steps_in(collector: Collector, events: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows with a next one, their labels over `events`, and whether each terminated."""
+    replay = collector.replay
     rows = np.flatnonzero(replay.links[: len(replay), NEXT] != NONE)
     noted, labels = replay.links[rows, EVENTS], np.zeros(len(rows), np.int64)
-    for index, bit in enumerate(bits):
-        labels |= (noted >> bit & 1) << index
+    for index, name in enumerate(events):
+        labels |= (noted >> collector.events[name] & 1) << index
     return rows, labels, noted & TERMINATED > 0
 
 
-def survey(replay: Replay, parts: Mapping[str, Part], bits: Sequence[int], actions: int) -> dict[str, np.ndarray]:
+def survey(
+    collector: Collector, parts: Mapping[str, Part], events: Sequence[str], actions: int
+) -> dict[str, np.ndarray]:
     """The model. It has no places if the observations are too varied for a table to say what comes next."""
-    (rows, labels, terminated), model = steps_in(replay, bits), no_model(parts)
+    (rows, labels, terminated), model, replay = steps_in(collector, events), no_model(parts), collector.replay
     if not len(rows):
         return model
     seen = [replay.arrays[f"obs.{name}"][: len(replay)].reshape(len(replay), -1) for name in parts]
@@ -57,7 +61,7 @@ def survey(replay: Replay, parts: Mapping[str, Part], bits: Sequence[int], actio
     if tiled:  # a tile at the fringe, which no step has left, is no trap
         target = np.where(np.bincount(source, minlength=len(known))[target] > 0, target, source)
     moves = tallied(source, replay.actions[rows, 0], np.where(terminated, len(known), target), labels)
-    if tiled and _foreseen(moves, len(known), actions, len(bits)) < FORESEEN:
+    if tiled and _foreseen(moves, len(known), actions, len(events)) < FORESEEN:
         return no_model(parts)
     shown = np.hstack(seen) if model["positions"].shape[1] else np.zeros((len(place), 0))
     starts = np.unique(place[replay.links[: len(replay), PREVIOUS] == np.arange(len(replay))])

@@ -261,3 +261,11 @@ def test_the_office_has_the_papers_doors():
     rooms = [(cell // 36, cell % 12 // 3) for cell in range(108)]
     doors = sum(rooms[cell] != rooms[env.successors[cell, action]] for cell, action in product(range(108), range(4)))
     assert doors == 2 * 12 and list(env.things.values()).count("plant") == 6
+
+
+def test_a_new_event_is_learned_from_a_kept_run_with_no_step(tmp_path):
+    kept = hmodrl.Agent(Yard, experiment="tasks", events=["a"], keep_experience=True, **QUICK).learn(1200)
+    agent = hmodrl.Agent(Yard, experiment="tasks", events=["a", "c", "x"])
+    agent.learn(updates=20, data=kept.save(tmp_path / "kept"))
+    agent.set_task(task := {"sequence": ["c", "a"]})
+    assert agent.steps == 0 and play(agent, task) == (fewest_steps(task), True)
