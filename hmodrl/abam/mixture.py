@@ -45,6 +45,7 @@ class Mixture:
     def __init__(self, policies: list[Policy], shares: list[float]) -> None:
         self.policies, self._bounds = policies, np.cumsum(shares)[:-1]
         self._table = np.array([policy.thresholds for policy in policies])
+        self._lot: float | None = None
 
     def draw(self, lots: Array | None, first: Array) -> Array | None:
         """Each environment's lot, `[envs]`, given the last ones. One policy needs none."""
@@ -52,8 +53,9 @@ class Mixture:
             return None
         if not isinstance(first, np.ndarray):
             raise UserError("at_least draws a policy for each episode. Export each by its own preference.")
-        if lots is None:
-            return (random.random() + np.arange(len(first)) / len(first)) % 1
+        if lots is None:  # a caller may drop the state at each episode's end, so the steps round the circle go on here
+            self._lot = random.random() if self._lot is None else self._lot + GOLDEN
+            return (self._lot + np.arange(len(first)) / len(first)) % 1
         return (lots + GOLDEN * first) % 1
 
     def thresholds(self, lots: Array | None, first: Array) -> Array:

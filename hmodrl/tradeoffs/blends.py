@@ -21,10 +21,11 @@ from hmodrl.tradeoffs.measures import horizon
 from hmodrl.tradeoffs.novelty import novelty
 from hmodrl.tradeoffs.preferences import alone, is_preference, unchecked, weighting
 
-ROUNDS = (0.4, 0.55, 0.7)  # the progress at which blends are aimed anew. Scouting ends with the first
+ROUNDS = (0.4, 0.55, 0.7)  # the progress at which blends are aimed anew
 ROUND_SHARE = 0.025  # of the budget, at most, for the episodes of one round
 RECOUNTS = 100  # of novelty, were it to go on for the whole budget
 LAG = 0.05  # of the range of returns. A blend that is further behind at its own weighting starts again from the best
+NO_GAIN = 1e-3  # of the range of returns
 
 
 class BlendsTrainer(DqnTrainer):
@@ -66,48 +67,58 @@ class BlendsTrainer(DqnTrainer):
         progress = self._progress
         if not self.updates or self.job.start > self.job.steps * (1 - ROUNDS[0]):  # too little is left to recover in
             return
-        if self.scouts and progress < ROUNDS[0] and int(before * RECOUNTS) < int(progress * RECOUNTS):
+        scouting = self._scouting(progress)
+        if scouting and int(before * RECOUNTS) < int(progress * RECOUNTS):
             bonus = novelty(self.collector.replay)
-            for scout in self.scouts:
+            for scout in scouting:
                 self._pay(scout, bonus)
         if len(self.blends) > 1 and any(before < mark <= progress for mark in ROUNDS):
-            self._aim(self.scouts if before < ROUNDS[0] else [])
+            self._aim(self._scouting(before)[len(scouting) :], {scout.name for scout in self._scouting(before)})
 
-    def _aim(self, scouts: list[Member]) -> None:
+    def _scouting(self, progress: float) -> list[Member]:
+        """An equal share of the scouts comes back in each round."""
+        return self.scouts[: len(self.scouts) * sum(progress < mark for mark in ROUNDS) // len(ROUNDS)]
+
+    def _aim(self, scouts: list[Member], busy: set[str]) -> None:
+        """`scouts` have just come back. `busy` names them, and those that are still out."""
         super().publish()
-        judged = [m for m in self.job.layer.members if all(m is not scout for scout in scouts)]
-        judged = [
-            m for m in judged if m.settings.threshold != "closed" and is_preference(weighting(m, self.components))
-        ]
+        judged = [m for m in self.job.layer.members if m.name not in busy and m.settings.threshold != "closed"]
+        judged = [m for m in judged if is_preference(weighting(m, self.components))]
         if (returns := self._measure(judged)) is None:
             for scout in scouts:
                 self._move(scout, _weights(scout), self.blends[0])
             return
         plain, discounted = returns
+        moves = self._moves(scouts, judged, plain, discounted)
+        staying = [index for index, member in enumerate(judged) if member.name not in moves]
+        for name, weights in moves.items():
+            donor = judged[staying[(discounted[staying] @ weights).argmax()]].name if staying else name
+            self._move(self.job.layer.member(name), weights, self.job.layer.member(donor))
+
+    def _moves(
+        self, scouts: list[Member], judged: list[Member], plain: np.ndarray, discounted: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """The blends that are to start again, each with its weighting. The returns are `[judged, components]`."""
         corners = Corners(np.array([weighting(member, self.components) for member in judged]), discounted)
         places = {member.name: index for index, member in enumerate(judged)}
         movable = {places[member.name] for member in self.blends[1:] if member.name in places}
-        wanted, free, gone, moves = self._wanted(plain), list(scouts), set[int](), []
+        wanted, free, gone, moves = self._wanted(plain), list(scouts), set[int](), {}
         for _ in range(max(len(scouts), len(self.blends) // 3)):
             weights, gap = (wanted.pop(), np.inf) if wanted else corners.widest()
             if free:
                 member = free.pop()
-                weights = weights if gap > 1e-3 else _weights(member)
+                if gap < NO_GAIN:  # spread by the returns' ranges, it breaks ties in another way than those there are
+                    weights = corners.outward(_weights(member))
             else:
                 losses = {index: corners.loss(index, gone) for index in sorted(movable - gone)}
-                if not losses or gap < 2 * min(losses.values()) + 1e-3:
+                if not losses or gap < 2 * min(losses.values()) + NO_GAIN:
                     break
                 gone.add(index := min(losses, key=losses.__getitem__))
                 member = judged[index]
             corners.take(weights)
-            moves.append((member, weights))
+            moves[member.name] = weights
         lagging = [m for m in self.blends if m.name in places and corners.lag(places[m.name]) > LAG]
-        moves += [(member, _weights(member)) for member in lagging if places[member.name] not in gone]
-        staying = [i for i, m in enumerate(judged) if all(m is not moved for moved, _ in moves)]
-        for member, weights in moves:
-            self._move(
-                member, weights, judged[staying[(discounted[staying] @ weights).argmax()]] if staying else member
-            )
+        return {member.name: _weights(member) for member in lagging} | moves
 
     def _wanted(self, returns: np.ndarray) -> list[np.ndarray]:
         """The preference, with the price of any floors added, unless a blend has that weighting."""

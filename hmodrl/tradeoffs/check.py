@@ -168,10 +168,10 @@ class CheckTrainer(Trainer):
             return self.waiting.pop(0)
         rng, found = self.rng, self.candidates[len(self.names) :]
         if not found or rng.random() < RANDOM_SHARE:
-            names = rng.choice(self.names, min(1 + rng.geometric(0.5), len(self.names)), replace=False).tolist()
+            names = self._some_modules(1 + rng.geometric(0.5))
             length = self.candidates[self.names.index(names[0])].length
             return self.space.timers(names, length) if rng.random() < 0.5 else self.space.random(names)
-        parent, new = found[rng.integers(len(found))], str(rng.choice(self.names))
+        parent, new = found[rng.integers(len(found))], self._some_modules(1)[0]
         modules, connection = dict(parent.arrangement["modules"]), parent.arrangement["connection"]
         if new in modules or rng.random() < 0.5:
             return self.space.near(parent.arrangement)
@@ -180,6 +180,12 @@ class CheckTrainer(Trainer):
         else:
             modules[new] = modules.pop(str(rng.choice(sorted(modules))))
         return parent.arrangement | {"modules": modules}
+
+    def _some_modules(self, count: int) -> list[str]:
+        """Modules that earn the same share one chance of being drawn."""
+        returns = np.array([candidate.screened[1] for candidate in self.candidates[: len(self.names)]])
+        chances = 1 / (returns[:, None] == returns).all(2).sum(1)
+        return self.rng.choice(self.names, min(count, len(self.names)), False, chances / chances.sum()).tolist()
 
     def _admit(self, new: Candidate) -> None:
         """Keep it if it adds to the others, and let go of the arrangements that it makes needless."""

@@ -23,7 +23,8 @@ class Corners:
     """
 
     def __init__(self, trained: np.ndarray, returns: np.ndarray) -> None:
-        self.span = ranges(returns)
+        best = returns[(returns @ trained.T).argmax(0)]  # a module that is lost for a whole episode must not set it
+        self.span = np.maximum(np.ptp(best, 0), 0.01 * ranges(returns))
         self._sizes = trained @ self.span
         self.returns, self.trained = (returns - returns.min(0)) / self.span, self._inward(trained)
         ties = []
@@ -38,6 +39,10 @@ class Corners:
     def _inward(self, weights: np.ndarray) -> np.ndarray:
         return weights * self.span / (weights @ self.span)[..., None]
 
+    def outward(self, weights: np.ndarray) -> np.ndarray:
+        """A weighting of the components' ranges, in the reward's own units."""
+        return weights / self.span / (weights / self.span).sum()
+
     def _best(self, weights: np.ndarray) -> np.ndarray:
         return self.returns[(self.returns @ weights).argmax()]
 
@@ -51,8 +56,7 @@ class Corners:
             index = int(self.gaps.argmax())
             self.gaps[index] = gap = self._gap(self.candidates[index])
             if gap >= self.gaps.max():
-                weights = self.candidates[index] / self.span
-                return weights / weights.sum(), gap
+                return self.outward(self.candidates[index]), gap
 
     def parts(self, weights: np.ndarray) -> np.ndarray:
         """How much of each module's weighting adds up to `weights` with the tightest bound, `[modules]`."""

@@ -11,9 +11,9 @@ trainer:
   replay_ratio: 0.2
   replay_size: 200000
   learning_rate: 0.002
-  target_every: 150
+  target_every: 60
   n_step: 5
-  reward_size: 1
+  reward_size: 0.1
   gap: 0.5
   prioritized: 0.6
   epsilon: 0.15
