@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,8 +31,8 @@ NO_GAIN = 1e-3  # of the range of returns
 class BlendsTrainer(DqnTrainer):
     """At first the share `scouts` of the blends are paid for novelty alone, and so lead the others to far rewards.
 
-    Then, in each round, every module plays a few episodes. The scouts and the blends that add least are aimed at the
-    weightings that could gain most, and go on from the module that is best there. The first blend keeps its weighting.
+    In each round, the other modules play a few episodes. Some scouts, and the blends that add least, are then aimed at
+    the weightings that could gain most, and go on from a module that is good there. The first blend is never aimed.
     """
 
     keeps_best = False  # the best checkpoint for one preference is not the best for all
@@ -49,60 +49,61 @@ class BlendsTrainer(DqnTrainer):
         self.components = max(job.task.spaces.rewards, 1)
         blends = [m for m in self.collector.members if re.fullmatch(r"blend\d+", m.name) and _weights(m) is not None]
         self.blends = sorted(blends, key=lambda member: int(member.name[5:]))
-        self.scouts = self.blends[1:][: round(scouts * len(self.blends))]
+        has_time = job.start <= job.steps * (1 - ROUNDS[0])  # a small further budget only refines what there is
+        self.rounds = ROUNDS if has_time and len(self.blends) > 1 else ()
+        self.scouts = self.blends[:0:-1][: round(scouts * len(self.blends))]
         if job.preference is not None and self.blends:  # the first blend is the preference, and a third lie near it
             own = as_weights(job.preference, job.task.spaces)
-            self._set_weights(self.blends[0], (own := own / own.sum()).tolist())
-            for blend in self.blends[len(self.blends) - len(self.blends) // 3 :]:
+            self._set_weights(self.blends[0], own / own.sum())
+            for blend in self.blends[1:][: len(self.blends) // 3]:
                 tilted = own * (_weights(blend) + 1 / self.components)
-                self._set_weights(blend, (tilted / tilted.sum()).tolist())
+                self._set_weights(blend, tilted / tilted.sum())
 
     @property
     def _progress(self) -> float:
         return (self.steps - self.job.start) / (self.job.steps - self.job.start)
 
     def step(self) -> None:
-        before = self._progress
+        before, out = self._progress, self._scouts_out()
+        for scout in out:
+            cast(RewardObjective, scout.objective).scale = 0.0  # a new row pays nothing until it has been counted
         super().step()
-        progress = self._progress
-        if not self.updates or self.job.start > self.job.steps * (1 - ROUNDS[0]):  # too little is left to recover in
-            return
-        scouting = self._scouting(progress)
-        if scouting and int(before * RECOUNTS) < int(progress * RECOUNTS):
+        if out and int(before * RECOUNTS) < int(self._progress * RECOUNTS):
             bonus = novelty(self.collector.replay)
-            for scout in scouting:
+            for scout in out:
                 self._pay(scout, bonus)
-        if len(self.blends) > 1 and any(before < mark <= progress for mark in ROUNDS):
-            self._aim(self._scouting(before)[len(scouting) :], {scout.name for scout in self._scouting(before)})
+        if any(before < mark <= self._progress for mark in self.rounds):
+            self._aim(out, out[len(self._scouts_out()) :])
 
-    def _scouting(self, progress: float) -> list[Member]:
-        """An equal share of the scouts comes back in each round."""
-        return self.scouts[: len(self.scouts) * sum(progress < mark for mark in ROUNDS) // len(ROUNDS)]
+    def _scouts_out(self) -> list[Member]:
+        """An equal share of them comes back in each round."""
+        return self.scouts[: len(self.scouts) * sum(self._progress < mark for mark in self.rounds) // len(ROUNDS)]
 
-    def _aim(self, scouts: list[Member], busy: set[str]) -> None:
-        """`scouts` have just come back. `busy` names them, and those that are still out."""
+    def _aim(self, scouts: list[Member], back: list[Member]) -> None:
+        """Of the `scouts` that were out, those that are `back` need a weighting."""
         super().publish()
-        judged = [m for m in self.job.layer.members if m.name not in busy and m.settings.threshold != "closed"]
+        layer, out = self.job.layer, {scout.name for scout in scouts}
+        judged = [m for m in layer.members if m.name not in out and m.settings.threshold != "closed"]
         judged = [m for m in judged if is_preference(weighting(m, self.components))]
-        if (returns := self._measure(judged)) is None:
-            for scout in scouts:
+        if not self.updates or (returns := self._measure(judged)) is None:
+            for scout in back:
                 self._move(scout, _weights(scout), self.blends[0])
             return
         plain, discounted = returns
-        moves = self._moves(scouts, judged, plain, discounted)
+        corners = Corners(np.array([weighting(member, self.components) for member in judged]), discounted)
+        moves = self._moves(back, judged, corners, self._wanted(plain))
         staying = [index for index, member in enumerate(judged) if member.name not in moves]
         for name, weights in moves.items():
-            donor = judged[staying[(discounted[staying] @ weights).argmax()]].name if staying else name
-            self._move(self.job.layer.member(name), weights, self.job.layer.member(donor))
+            donor = judged[corners.donor(weights, staying, LAG)].name if staying else name
+            self._move(layer.member(name), weights, layer.member(donor))
 
     def _moves(
-        self, scouts: list[Member], judged: list[Member], plain: np.ndarray, discounted: np.ndarray
+        self, scouts: list[Member], judged: list[Member], corners: Corners, wanted: list[np.ndarray]
     ) -> dict[str, np.ndarray]:
-        """The blends that are to start again, each with its weighting. The returns are `[judged, components]`."""
-        corners = Corners(np.array([weighting(member, self.components) for member in judged]), discounted)
+        """The blends that are to start again, each with its weighting. The `wanted` ones are given out first."""
         places = {member.name: index for index, member in enumerate(judged)}
         movable = {places[member.name] for member in self.blends[1:] if member.name in places}
-        wanted, free, gone, moves = self._wanted(plain), list(scouts), set[int](), {}
+        free, gone, moves = list(scouts), set[int](), {}
         for _ in range(max(len(scouts), len(self.blends) // 3)):
             weights, gap = (wanted.pop(), np.inf) if wanted else corners.widest()
             if free:
@@ -148,21 +149,22 @@ class BlendsTrainer(DqnTrainer):
                 break
         return np.mean(found, 0).swapaxes(0, 1) if members else None
 
-    def _move(self, member: Member, weights: Any, donor: Member) -> None:
-        self._set_weights(member, weights.tolist())
-        self._pay(member, self.collector.replay.rewards[: len(self.collector.replay)] @ weights)
+    def _move(self, member: Member, weights: np.ndarray, donor: Member) -> None:
+        self._set_weights(member, weights)
+        self._pay(member)
         learner = next(one for one in self.learners if any(m is member for m in one.members))
         if getattr(donor.module, "network", None) == learner.stack.network:
             learner.start_from(member, donor)
 
-    def _set_weights(self, member: Member, weights: list[float]) -> None:
-        member.objective = RewardObjective(self.job.task.spaces, weights=weights)
-        member.settings = member.settings.model_copy(
-            update={"objective": settings.Objective.model_validate({"weights": weights})}
-        )
+    def _set_weights(self, member: Member, weights: np.ndarray) -> None:
+        member.objective = RewardObjective(self.job.task.spaces, weights=weights.tolist())
+        objective = settings.parse(settings.Objective, {"weights": weights.tolist()})
+        member.settings = member.settings.model_copy(update={"objective": objective})
 
-    def _pay(self, member: Member, rewards: np.ndarray) -> None:
-        """Rewrite what every row of the replay buffer pays a module."""
+    def _pay(self, member: Member, rewards: np.ndarray | None = None) -> None:
+        """Rewrite what every row of the replay buffer pays a module: `rewards`, or else its weighting."""
+        if rewards is None:
+            rewards = self.collector.replay.rewards[: len(self.collector.replay)] @ _weights(member)
         column = [one.name for one in self.collector.members].index(member.name)
         self.collector.replay.outcomes[: len(rewards), REWARD, column] = rewards
         self.replay.resend("outcomes")
@@ -172,14 +174,18 @@ class BlendsTrainer(DqnTrainer):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
+        is_new_budget = self.steps == self.job.start
         for member, weights in zip(self.blends, state["blends"], strict=True):
-            self._set_weights(member, weights)
+            if not (is_new_budget and member is self.blends[0]):  # the preference may have changed since
+                self._set_weights(member, np.array(weights))
+            if is_new_budget:  # learning may have been stopped with scouts out
+                self._pay(member)
 
     def finish(self) -> dict[str, Any]:
-        where = f"layers.{self.job.layer.name}.modules"
-        chosen = {f"{where}.{m.name}.objective": m.settings.objective.model_dump() for m in self.blends}
         if not self.blends:
             return super().finish()
+        where = f"layers.{self.job.layer.name}.modules"
+        chosen = {f"{where}.{m.name}.objective": m.settings.objective.model_dump() for m in self.blends}
         return super().finish() | {"chosen": chosen | self._offer()["chosen"]}
 
     def publish(self) -> None:
@@ -189,7 +195,11 @@ class BlendsTrainer(DqnTrainer):
 
     def _offer(self) -> dict[str, Any]:
         """Until a check has played them, a preference goes by the modules' weightings."""
-        return offer(replace(self.job, at_least=None), unchecked(self.job.layer, self.job.task.spaces))
+        out = {scout.name for scout in self._scouts_out()}
+        policies = [
+            policy for policy in unchecked(self.job.layer, self.job.task.spaces) if not out & policy["modules"].keys()
+        ]
+        return offer(replace(self.job, at_least=None), policies)
 
 
 def _weights(member: Member) -> Any:

@@ -64,6 +64,16 @@ class Corners:
         found = linprog((own @ self.returns.T).max(1), A_eq=own.T, b_eq=self._inward(weights))
         return found.x / self._sizes if found.success else np.zeros(len(own))
 
+    def donor(self, weights: np.ndarray, among: list[int], tolerance: float) -> int:
+        """Of the modules within `tolerance` of the best at `weights`, the one whose own weighting is nearest.
+
+        A network that has never been paid some component has no features for it, and so is the last resort.
+        """
+        fit = np.array([module for module in among if self.trained[module, weights > 0].all()] or among)
+        utilities = self.returns[fit] @ self._inward(weights)
+        good = fit[utilities >= utilities.max() - tolerance]
+        return int(good[abs(self.trained[good] - self._inward(weights)).sum(1).argmin()])
+
     def take(self, weights: np.ndarray) -> None:
         """Count `weights` as trained for."""
         self.trained = np.vstack([self.trained, self._inward(weights)])
