@@ -23,6 +23,8 @@ class CheeseMazeCat(CheeseMaze):
     does nothing more in that step. It starts in the first cell that the mouse could reach, in row-major order.
     """
 
+    legend = CheeseMaze.legend | {"cat": CAT}
+
     def __init__(self, **maze: Any) -> None:
         super().__init__(**maze)
         if len(self.successors) > MAX_CELLS:

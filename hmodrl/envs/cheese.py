@@ -23,6 +23,7 @@ class CheeseMaze(gymnasium.Env):
 
     metadata = {"render_modes": ["rgb_array", "ansi"], "render_fps": 12}  # noqa: RUF012
     action_names: Sequence[str] = ("up", "down", "left", "right")
+    legend = {"mouse": MOUSE, "cheese": CHEESE, "a place": PLACE, "the centre": CENTRE}  # noqa: RUF012
 
     def __init__(
         self,

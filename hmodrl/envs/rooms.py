@@ -13,6 +13,7 @@ from hmodrl.envs.grid import MAPS, STRAIGHT, MapSource, read_grid
 from hmodrl.errors import UserError, choices
 
 MOVES = (*STRAIGHT, (-1, -1), (-1, 1), (1, -1), (1, 1))
+AGENT, GOAL, LANDMARK, CLOSED = (210, 60, 60), (240, 180, 40), (150, 190, 230), (120, 70, 50)
 Place = str | Sequence[int]  # a landmark's name, or a (row, column)
 Observation = dict[str, Any]
 
@@ -27,6 +28,8 @@ class Rooms(gym.Env):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 8}  # noqa: RUF012
+    action_names = ("up", "down", "left", "right", "up-left", "up-right", "down-left", "down-right")
+    legend = {"agent": AGENT, "goal": GOAL, "landmark": LANDMARK, "closed": CLOSED}  # noqa: RUF012
 
     def __init__(
         self,
@@ -123,9 +126,9 @@ class Rooms(gym.Env):
         return self._observe(), reward, self.cell == self.goal, False, {}
 
     def render(self) -> Any:
-        colours = dict.fromkeys(self.landmarks.values(), (150, 190, 230))
-        colours |= dict.fromkeys(self.closed, (120, 70, 50))
-        colours |= {self.goal: (240, 180, 40), self.cell: (210, 60, 60)}
+        colours = dict.fromkeys(self.landmarks.values(), LANDMARK)
+        colours |= dict.fromkeys(self.closed, CLOSED)
+        colours |= {self.goal: GOAL, self.cell: AGENT}
         return self.grid.picture(colours, max(1, 400 // max(self.grid.shape)))
 
     def _observe(self) -> Observation:

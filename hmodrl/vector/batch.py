@@ -64,8 +64,10 @@ class Envs:
     """
 
     def __init__(
-        self, task: Task, count: int, seed: Sequence[int], cap: int | None = None, render: bool = False
-    ) -> None:
+        self, task: Task, count: int, seed: Sequence[int], cap: int | None = None, render: bool = False,
+        skip: tuple[int, int] = (0, 0),
+    ) -> None:  # fmt: skip
+        """`skip` leaves out so many episodes of each environment, and so many environments, of a larger batch."""
         if task.copies not in (None, count):
             raise UserError(f"This needs {count} environments at once, and the one given has {task.copies}.")
         self.task, self.spaces, self.count, self._seed = task, task.spaces, count, (*seed, count)
@@ -75,7 +77,7 @@ class Envs:
         if task.parked and self._seed in task.parked:
             self.source, self.obs = task.parked.pop(self._seed)
             return
-        seeds = (np.random.SeedSequence(seed).generate_state(count) // 2).tolist()
+        seeds = (np.random.SeedSequence(seed).generate_state(skip[1] + count)[skip[1] :] // 2 + skip[0]).tolist()
         is_vector = task.shared and isinstance(task.shared.env, VectorEnv)
         self.source = Native(task, seeds[0], cap) if is_vector else Copies(task, seeds, cap, render)
         if task.shared:

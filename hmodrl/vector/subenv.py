@@ -1,6 +1,6 @@
 """One environment in a batch. It restarts by itself, and can find its way back to a saved moment."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from hmodrl.vector.generators import Generators
 from hmodrl.vector.make import make_env
 from hmodrl.vector.task import Task, read_mask
 
+LAST_FRAME = "$last frame"  # in the `info` that ends an episode which was being drawn
 SLOW_TO_SEED = ("ale_py",)  # a seed makes the Atari emulator load its game again
 
 
@@ -26,7 +27,7 @@ class SubEnv:
         set_bit_generator(numpy := np.random.MT19937(seed))
         self.env = task.shared.env if task.shared else make_env(task.config, "rgb_array" if render else None)
         self.actions: list[Any] = []
-        self._numpy, self._seeds = numpy, True
+        self._numpy, self._seeds, self._drawn = numpy, True, False
         self._parts = [None if name == MASK else part for name, part in task.spaces.parts.items()]
         self._unmasked = MASK not in task.spaces.parts
 
@@ -59,6 +60,9 @@ class SubEnv:
             info = info | {"capped": True}
         # The reset may write over the very arrays that the step returned.
         parts, reward, info = [np.array(part) for part in parts], np.array(reward), dict(info)
+        if self._drawn:
+            with suppress(Exception):  # some environments cannot draw an ending
+                info[LAST_FRAME], self._drawn = np.array(self.render()), False
         return parts, reward, bool(terminated), info, self.reset(afresh=True)
 
     def _read(self, obs: Any, info: dict[str, Any]) -> list[Any]:
@@ -83,7 +87,8 @@ class SubEnv:
         return [reward.get(name, 0.0) for name in names]
 
     def render(self) -> Any:
-        return self.env.render() if self.env.render_mode == "rgb_array" else None
+        self._drawn = self.env.render_mode == "rgb_array"
+        return self.env.render() if self._drawn else None
 
     def get_state(self) -> dict[str, Any]:
         return {"seed": self.seed, "actions": np.array(self.actions, np.int64) - self.spaces.first_action}
