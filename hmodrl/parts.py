@@ -90,6 +90,7 @@ class Layer(settings.Layer):
         module_per: Makes a module for each component of the "reward", or for each of the environment's "target"s.
         each: What every module of the layer starts from.
         load: A folder of saved modules, such as RUN/modules/main.
+        hold: The lowest layer holds each action for this many steps. "auto" measures the environment's inertia.
         above: The name of the layer that steers it: the one listed before it, by default.
     """
 
@@ -104,9 +105,10 @@ class Layer(settings.Layer):
         module_per: Literal["target", "reward", "event"] | None = None,
         each: DQN | Keys | None = None,
         load: str | Path | None = None,
+        hold: int | Literal["auto"] | None = None,
         above: str | None = None,
     ) -> None:
         _fill(
             self, modules=modules, connection=connection, gate=gate, decide=decide, outputs=outputs,
-            module_per=module_per, each=each, load=load, above=above,
+            module_per=module_per, each=each, load=load, hold=hold, above=above,
         )  # fmt: skip

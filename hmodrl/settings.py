@@ -41,6 +41,10 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _numbered(value: Any) -> Any:
+    return list(range(value)) if type(value) is int and 0 < value <= MAX_MODULES else value
+
+
 def _threshold(value: Any) -> Any:
     if value != "closed" and (isinstance(value, str | bool | list | dict) or not 0 <= value <= 1):
         raise ValueError("a threshold is a share from 0 to 1, or closed")
@@ -264,7 +268,8 @@ class Layer(Settings):
     blends: Annotated[int, Field(ge=0, le=MAX_MODULES)] = 0
     each: Module = Module()
     load: str | None = None
-    outputs: list[Name] | None = None
+    outputs: Annotated[list[Name] | None, BeforeValidator(_numbered)] = None
+    hold: Annotated[int, Field(ge=1, le=1000)] | Literal["auto"] = 1
     gate: Gate | None = None
     connection: Connection | None = None
     decide: Decide = Decide()

@@ -55,13 +55,13 @@ def build(config: settings.Config, spaces: Spaces) -> Hierarchy:
 
 def _layer(name: str, config: settings.Config, spaces: Spaces, above: list[str]) -> Layer:
     layer, where = config.layers[name], f"layers.{name}"
-    acting = spaces
+    around = {"env_spaces": spaces, "outputs_above": above}
     if layer.outputs:
         spaces = spaces.choosing(tuple(layer.outputs))
     if layer.decide.when and spaces.part(layer.decide.when).size != 1:
         raise UserError(f"{where}.decide.when needs a part with one value, and {layer.decide.when} has more.")
     modules: dict[str, Any] = layer.modules
-    members = [_member(key, x, spaces, acting, config, f"{where}.modules.{key}") for key, x in modules.items()]
+    members = [_member(key, x, spaces, around, config, f"{where}.modules.{key}") for key, x in modules.items()]
     members.sort(key=lambda member: member.rank)
     offered = {
         "names": [member.name for member in members],
@@ -73,7 +73,10 @@ def _layer(name: str, config: settings.Config, spaces: Spaces, above: list[str])
     gate = _gate(layer.gate or settings.Kind(kind="rule" if above else "fixed"), f"{where}.gate", offered)
     connection = layer.connection or settings.Kind(kind="abam" if len(members) > 1 else "priority")
     arbiter = _part("arbiter", Arbiter, connection.kind, connection.args, f"{where}.connection", **offered)
-    return Layer(name, members, spaces, gate, arbiter, layer.decide, checked=layer.checked)
+    if layer.hold == "auto":
+        raise UserError(f"{where}.hold=auto is measured before training. Give a number of steps.")
+    decide = layer.decide if layer.hold == 1 else settings.Decide(every=layer.hold)
+    return Layer(name, members, spaces, gate, arbiter, decide, checked=layer.checked)
 
 
 def _part(family: str, protocol: type, kind: Any, args: dict[str, Any], where: str, **offered: Any) -> Any:
@@ -128,9 +131,9 @@ def _encoder(config: settings.Kind | None, spaces: Spaces, rng: np.random.Genera
 
 
 def _member(
-    name: str, config: settings.Module, offered: Spaces, acting: Spaces, run: settings.Config, where: str
+    name: str, config: settings.Module, offered: Spaces, around: dict[str, Any], run: settings.Config, where: str
 ) -> Member:
-    """`acting` has the environment's actions."""
+    """`around` is what else a module's class may ask for."""
     network = settings.parse(settings.Network, config.network, f"{where}.network")
     folder = Path(config.load).expanduser() if config.load else None
     saved = read_description(folder, trust=True) if folder else None  # expanding has checked it
@@ -158,7 +161,7 @@ def _member(
             spaces=spaces,
             network=network,
             rng=rng,
-            env_spaces=acting,
+            **around,
             **own,
         )
     member = Member(name, module, objective, spaces, config)

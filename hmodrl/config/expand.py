@@ -1,5 +1,6 @@
 """Writes a config's layers out in full: in order, with every module named and every default filled in."""
 
+import fnmatch
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,9 @@ def expand(
         if len({key.casefold() for key in modules}) < len(modules):
             raise UserError(f"{where} has modules whose names differ only in case, which some disks confuse.")
         if offered is None and (layer.outputs or layer.decide != settings.Decide()):
-            raise UserError(f"{where} is the lowest layer and acts at every step: it takes no outputs or decide.")
+            raise UserError(f"{where} is the lowest layer: it takes no outputs or decide. `hold` holds its action.")
+        if offered is not None and layer.hold != 1:
+            raise UserError(f"{where}.hold is for the lowest layer. An upper one holds its output by decide.every.")
         outputs = None if offered is None else layer.outputs or _saved_outputs(modules, trust) or offered
         filled = {"modules": modules, "module_per": None, "each": settings.Module(), "load": None, "outputs": outputs}
         layers = {name: layer.model_copy(update=filled | {"blends": 0})} | layers
@@ -113,12 +116,16 @@ def named_modules(
 
 
 def _filled(module: settings.Module, config: settings.Config, spaces: Spaces) -> settings.Module:
+    readable = [name for name in spaces.parts if name != MASK]
     defaults = {
         "gamma": config.gamma,
-        "inputs": [name for name in spaces.parts if name != MASK],
+        "inputs": readable,
         "frozen": module.load is not None,
         "priority": 0.0,
     }
+    if module.inputs and any("*" in name for name in module.inputs):
+        matches = (fnmatch.filter(readable, name) if "*" in name else [name] for name in module.inputs)
+        module = module.model_copy(update={"inputs": [name for names in matches for name in names]})
     own = module.network
     if module.encoder and "hidden" not in own and config.network.hidden == settings.Network().hidden:
         own = own | {"hidden": []}  # the encoder is the hidden layers

@@ -10,7 +10,7 @@ from hmodrl import settings
 from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids
 from hmodrl.abam.gates import Gate
 from hmodrl.abam.mixture import Mixture
-from hmodrl.arrays import Array, Observation, State, floats, largest, namespace, pick, relu
+from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, largest, namespace, pick, relu
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.branches import shortlist
 from hmodrl.hierarchy.fatigue import Fatigue
@@ -196,7 +196,10 @@ class Layer:
                 decided = decided | reached
             if self.decide.when:
                 decided = decided | (obs[self.decide.when].reshape(-1) != 0)
-            output, winner = (xp.where(decided, output, old["output"]), xp.where(decided, winner, old["winner"]))
+            if mask is not None:  # a held action must still be allowed
+                held = old["output"] + xp.asarray(np.cumsum([0, *self._branches[:-1]])) if self._branches else old["output"][:, None]
+                decided = decided | ~mask[count_to(len(first), first)[:, None], held].all(1)
+            output, winner = choose(decided, output, old["output"]), xp.where(decided, winner, old["winner"])
             new |= {"age": xp.where(decided, 1, old["age"] + 1), "output": output}
         new["winner"] = winner
         return Trace(values, thresholds, accumulators, fired, winner, output, decided), new

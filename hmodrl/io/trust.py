@@ -16,7 +16,8 @@ TO_TRUST = "If you trust where it came from, pass --trust, or trust=True in Pyth
 ENVIRONMENTS = {
     r"hmodrl/(CheeseMaze|CheeseMazeCat|CheeseOrder|Rooms)-v0": "show_cheese random_start pixels via_centre "
     "noise closed order",
-    r"hmodrl/(Office|Craft|Scattered)-v0": "layout size slip",
+    r"hmodrl/(Office|Craft|Scattered|Maze|TreasureMaze)-v0": "layout size slip closed",
+    r"PointMaze_\w+-v\d": "continuing_task reset_target reward_type",
     r"(CartPole|Acrobot|Pendulum|MountainCar|MountainCarContinuous)(-v\d)?": "sutton_barto_reward goal_velocity g",
     r"(mo-lunar-lander(-continuous)?|LunarLander(Continuous)?|BipedalWalker|CarRacing)(-v\d)?": "continuous gravity "
     "enable_wind wind_power turbulence_power hardcore lap_complete_percent domain_randomize",

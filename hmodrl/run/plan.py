@@ -19,6 +19,7 @@ from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.run import TRAINING
 from hmodrl.run import data as offline
 from hmodrl.run.preferring import require_answerable
+from hmodrl.vector.inertia import measured_hold
 from hmodrl.vector.task import Task, inspect_task
 
 TABLES = kinds.built_in("module").keys() - {"dqn"}
@@ -110,6 +111,8 @@ def make_plan(config: settings.Config, trust: bool) -> Plan:
 def draft_plan(config: settings.Config, task: Task, trust: bool) -> Plan:
     """Each stage has the steps that it would like."""
     removed = {name: {key for key, x in layer.modules.items() if x is None} for name, layer in config.layers.items()}
+    layers = {k: x.model_copy(update={"hold": measured_hold(task)}) for k, x in config.layers.items() if x.hold == "auto"}
+    config = config.model_copy(update={"layers": config.layers | layers})
     events = config.events or next((list(task.events) for x in config.layers.values() if x.module_per == "event"), None)
     config = expand(
         config.model_copy(update={"env": task.config, "events": events or None}), task.spaces, task.targets, trust

@@ -15,7 +15,7 @@ from hmodrl.errors import UserError
 from hmodrl.live import Live, import_code, opened
 
 # Packages that register environments, tried in turn for an id that is not yet known: the module, and what to call.
-REGISTRARS = {"mo_gymnasium": None, "minigrid": None, "ale_py": None, "minatar.gym": "register_envs"}
+REGISTRARS = {"mo_gymnasium": None, "minigrid": None, "ale_py": None, "minatar.gym": "register_envs", "gymnasium_robotics": None}
 
 
 def make_env(config: settings.Env, render_mode: str | None = None) -> Any:
