@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import hmodrl
-from hmodrl import settings
+from hmodrl import schema
 from hmodrl.storage import read_json
 
 Row = tuple[str, float, int]  # what was scored, its mean return, and all the steps that it learned from
@@ -43,7 +43,7 @@ class Bench:
         folder = self.path(name)
         if not (folder / "summary.json").exists():
             shutil.rmtree(folder, ignore_errors=True)
-            hmodrl.train(settings.merged(config, changes), folder, progress_bar=False)
+            hmodrl.train(schema.merged(config, changes), folder, progress_bar=False)
         summary = read_json(folder / "summary.json")
         return name, summary["eval"]["return_mean"], earlier_steps + summary["env_steps"] + summary["choosing_steps"]
 
@@ -71,7 +71,7 @@ class Bench:
 
     def frozen(self, config: dict, name: str) -> dict:
         layers = {layer: {"load": str(self.path(name) / "modules" / layer)} for layer in config["layers"]}
-        return settings.merged(config, {"layers": layers})
+        return schema.merged(config, {"layers": layers})
 
 
 def cat(bench: Bench) -> Iterator[Row]:
@@ -86,7 +86,7 @@ def cat(bench: Bench) -> Iterator[Row]:
     yield bench.run("avoid closed", base, layers=closed, stages=[])
     yield bench.run("Learned gate", bench.config("cheese_maze_cat_gate"))
 
-    alone = [*config["stages"][:2], settings.merged(config["stages"][2], {"trainer": {"shared_control": 0}})]
+    alone = [*config["stages"][:2], schema.merged(config["stages"][2], {"trainer": {"shared_control": 0}})]
     yield bench.run("no shared control", config, stages=alone)
 
     yield from bench.arbiters(base, "places", modules[2], search, stakes=50_000)

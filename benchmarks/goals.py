@@ -73,7 +73,8 @@ def peer(size, steps, seed):
     model = DQN(
         "MultiInputPolicy", Held(point_maze(size)), replay_buffer_class=HerReplayBuffer, learning_rate=1e-3,
         buffer_size=steps // 5, batch_size=128, gamma=0.98, train_freq=2, target_update_interval=500, seed=seed,
-        learning_starts=1000, exploration_fraction=0.2, exploration_final_eps=0.2, policy_kwargs={"net_arch": [128] * 2},
+        learning_starts=1000, exploration_fraction=0.2, exploration_final_eps=0.2,
+        policy_kwargs={"net_arch": [128] * 2},
     )  # fmt: skip
     return f"{steps:,} steps, DQN with hindsight {solved(model.learn(steps // 5), Held(point_maze(size)))} of five"
 
@@ -83,8 +84,10 @@ def treasure(steps, seed):
     straight = {"plan": {"modules": {"planner": {"args": {"plans": False}}}}}
     for name, config in {
         "manager": hmodrl.experiment("feudal"),
-        "manager, no planner": hmodrl.settings.changed(hmodrl.experiment("feudal"), {"layers": straight}, ""),
-        "flat DQN": hmodrl.experiment("dqn", "trainer.replay_ratio=0.1", "trainer.epsilon=0.2", "trainer.prioritized=0.5"),
+        "manager, no planner": hmodrl.schema.changed(hmodrl.experiment("feudal"), {"layers": straight}, ""),
+        "flat DQN": hmodrl.experiment(
+            "dqn", "trainer.replay_ratio=0.1", "trainer.epsilon=0.2", "trainer.prioritized=0.5"
+        ),
     }.items():
         changes = {"env": env, "seed": seed, "steps": steps or 200_000, "log_points": 0, "eval": {"episodes": 50}}
         with tempfile.TemporaryDirectory() as folder:

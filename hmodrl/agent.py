@@ -3,30 +3,26 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import gymnasium
-from gymnasium.vector import VectorEnv
-
-from hmodrl import settings
+from hmodrl import schema, settings
+from hmodrl.arguments import Environment, env_keys, planned
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.actor import Actor
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.why import Why, explain, names_of
 from hmodrl.io.objects import Saved
-from hmodrl.live import Live
 from hmodrl.monitor.board import Board
 from hmodrl.offline.kept import EXPERIENCE
 from hmodrl.offline.sources import Source, lasting_name
 from hmodrl.run import data as offline
 from hmodrl.run.api import Overrides, rebuilt, refuse
 from hmodrl.run.folder import RUN, TENSORBOARD, SavedRun, open_run, save_config
-from hmodrl.run.plan import NOTHING_LEARNS, Plan, draft_plan, open_task, open_task_and_data, staged
+from hmodrl.run.plan import NOTHING_LEARNS, Plan, open_task, staged
 from hmodrl.run.preferring import act_as_preferred, in_words, require_met, with_preference
 from hmodrl.run.progress import Progress, read_checkpoint, save_checkpoint
 from hmodrl.run.scoring import conclude, score
@@ -38,7 +34,6 @@ from hmodrl.vector.task import Task, by_id
 if TYPE_CHECKING:
     from hmodrl.tradeoffs.preferences import Expectation
 
-Environment = str | gymnasium.Env | VectorEnv | Callable[[], gymnasium.Env] | Mapping[str, Any]
 Keys = Mapping[str, Any]
 
 
@@ -83,27 +78,8 @@ class Agent(Actor):
         **keys: Any,
     ) -> None:
         keys |= {"seed": seed, "gamma": gamma, "network": network, "trainer": trainer, "stages": stages, "eval": eval}
-        keys = {k: x.model_dump(exclude_unset=True) if isinstance(x, settings.Settings) else x for k, x in keys.items()}
-        keys = {key: value for key, value in keys.items() if value is not None}
-        refuse(keys, "steps|updates", "is an argument of learn.")
-        if layers is not None and experiment is not None:
-            raise UserError("Give layers or an experiment, not both.")
-        where = {} if env is None and data is not None else _env_keys(env)
-        task, self._data = (
-            (None, None) if experiment else open_task_and_data(settings.parse(settings.Env, where, "env"), data)
-        )
-        if layers is None:
-            from hmodrl.cli.presets import preset  # only now: it imports OmegaConf
-
-            name = experiment or ("per_objective" if task and task.spaces.rewards > 1 else "dqn")
-            whole = preset(name, keys | {"env": {"id": None} | where})
-        else:
-            whole = keys | {"env": where, "layers": _stacked(layers)}
-        config = settings.parse(settings.Config, whole | {"data": lasting_name(data)})
-        config = config.with_typed(keys) if layers is None else config
-        if task is None:
-            task, self._data = open_task_and_data(config.env, data)
-        plan = draft_plan(config, replace(task, parked={}), trust)
+        plan = planned(env, layers, experiment, data, trust, keys)
+        self._data = plan.data
         self._begin(plan.config, plan.hierarchy, plan.task.spaces, logdir)
         self._task: Task | None = plan.task
 
@@ -145,7 +121,7 @@ class Agent(Actor):
         that data. `callback(progress)` reads `progress.steps` and `progress.metrics`, and stops the learning by
         returning False. After Ctrl-C or an exception, the agent can still act, be saved and learn on.
         """
-        asked = settings.parse(settings.Config, {"steps": steps, "updates": updates})
+        asked = schema.parse(settings.Config, {"steps": steps, "updates": updates})
         if callback is not None and not callable(callback):
             raise UserError(f"callback must be a function of the progress, and is {callback!r:.60}.")
         plan, progress = self._plan(training=True), self._progress
@@ -244,7 +220,7 @@ class Agent(Actor):
         """The `eval` object of a run, from fresh episodes: `return_mean`, `return_std` and so on."""
         plan = self._plan()
         changes = {} if episodes is None else {"episodes": episodes}
-        config = plan.config.model_copy(update={"eval": settings.changed(plan.config.eval, changes, "")})
+        config = plan.config.model_copy(update={"eval": schema.changed(plan.config.eval, changes, "")})
         if changes:
             offline.require_environment(plan.task)
         return score(replace(plan, config=config))
@@ -334,30 +310,9 @@ def load(
     saved = open_run(run, trust, overrides, point)
     config, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
     if env is not None:
-        config = config.model_copy(update={"env": settings.parse(settings.Env, _env_keys(env), "env")})
+        config = config.model_copy(update={"env": schema.parse(settings.Env, env_keys(env), "env")})
         saved = replace(saved, as_saved=saved.as_saved and saved.as_saved.model_copy(update={"env": settings.Env()}))
     agent = Agent.__new__(Agent)
     agent._begin(config, hierarchy, saved.spaces, None)
     agent._opened, agent._data = saved, offline.data_for(config.data, saved.spaces)
     return agent
-
-
-def _env_keys(env: Environment | None) -> dict[str, Any]:
-    if isinstance(env, str):
-        return {"id": env}
-    if isinstance(env, Mapping):
-        return dict(env)
-    if not (callable(env) or isinstance(env, gymnasium.Env | VectorEnv)):
-        raise UserError(f"env must be an id, a Gymnasium environment or a callable that makes one, and is {env!r:.60}.")
-    return {"factory": Live(env)}
-
-
-def _stacked(layers: Any) -> Any:
-    """Each layer is under the one listed before it, unless any says otherwise."""
-    if isinstance(layers, settings.Layer):
-        return {"main": layers}
-    if not isinstance(layers, Mapping) or not all(isinstance(layer, settings.Layer) for layer in layers.values()):
-        raise UserError("layers must be a Layer, or a dict of them by name from the top down.")
-    if any(layer.above for layer in layers.values()):
-        return dict(layers)
-    return {name: layers[name].model_copy(update={"above": above}) for above, name in pairwise([None, *layers])}

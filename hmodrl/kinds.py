@@ -15,7 +15,7 @@ from pydantic import create_model
 
 from hmodrl.errors import UserError, choices
 from hmodrl.live import Live, import_code, opened
-from hmodrl.settings import Configured, Settings, parse
+from hmodrl.schema import Configured, Settings, parse
 
 
 @functools.cache

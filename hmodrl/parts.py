@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ValidationError
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.live import Live
 
 if TYPE_CHECKING:
@@ -19,21 +19,21 @@ if TYPE_CHECKING:
 Keys = Mapping[str, Any]
 
 
-def _fill(part: settings.Settings, **given: Any) -> None:
+def _fill(part: schema.Settings, **given: Any) -> None:
     """What is None is left to its default. The user's own objects are held as they are, and saved with the agent."""
     given = {key: _held(value) for key, value in given.items() if value is not None}
     try:
-        settings.Settings.__init__(part, **given)
+        schema.Settings.__init__(part, **given)
     except ValidationError as error:
-        raise settings.explained(error, type(part).__name__) from None
+        raise schema.explained(error, type(part).__name__) from None
 
 
 def _held(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _held(inner) for key, inner in value.items()}
-    if isinstance(value, settings.Settings) and not isinstance(value, settings.Module):
+    if isinstance(value, schema.Settings) and not isinstance(value, settings.Module):
         return value.model_dump(exclude_unset=True)
-    if callable(value) and not isinstance(value, settings.Configured):
+    if callable(value) and not isinstance(value, schema.Configured):
         return Live(value)
     return str(value) if isinstance(value, Path) else value
 

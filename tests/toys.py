@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 import hmodrl
-from hmodrl.settings import merged
+from hmodrl.schema import merged
 
 SMALL_MAZE = ["#######", "#1...2#", "#.#C#.#", "#3....#", "#######"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}

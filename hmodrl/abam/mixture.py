@@ -61,7 +61,7 @@ class Mixture:
     def thresholds(self, lots: Array | None, first: Array) -> Array:
         """`[envs, modules]`"""
         xp = namespace(first)
-        return xp.asarray(self._table)[xp.zeros(first.shape, dtype=xp.int64) if lots is None else self._drawn(lots)]
+        return xp.asarray(self._table)[xp.zeros(first.shape, dtype=xp.int64) if lots is None else self.drawn(lots)]
 
     def arbiter(self, own: Arbiter, lots: Array | None) -> Any:
         """What arbitrates at this step. `own` is the layer's."""
@@ -79,10 +79,10 @@ class Mixture:
             return verdicts[0], states
         empty = np.zeros_like(bids.thresholds)
         whole = [v._replace(accumulators=empty, fired=empty > 0) if v.fired is None else v for v in verdicts]
-        fields, drawn = list(whole[0]), self._drawn(lots)
+        fields, drawn = list(whole[0]), self.drawn(lots)
         for index, verdict in enumerate(whole):
             fields = [choose(drawn == index, new, old) for new, old in zip(verdict, fields, strict=True)]
         return Verdict(*fields), states
 
-    def _drawn(self, lots: np.ndarray) -> np.ndarray:
+    def drawn(self, lots: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._bounds, lots, "right")

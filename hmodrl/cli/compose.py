@@ -11,7 +11,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.cli import user_configs
 from hmodrl.cli.overrides import as_values, quoted
 from hmodrl.cli.presets import let_general_keys_win
@@ -56,7 +56,7 @@ class Request:
         data: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
         data.pop("hydra", None)
         typed = as_values([override for override in overrides if override.startswith("++")])
-        keys = list(settings.dotted(typed))
+        keys = list(schema.dotted(typed))
         let_general_keys_win(data, keys)
         if isinstance(data.get("stages"), list):
             if None in data["stages"]:  # their numbers are about to change
@@ -68,15 +68,15 @@ class Request:
         if (
             "data" in keys
             and data["data"]
-            and not settings.under(keys, "env.id", "env.factory")
+            and not schema.under(keys, "env.id", "env.factory")
             and self._has_an_example_env(overrides)
         ):
             data["env"]["id"] = None
         if not any(key.startswith("layers.") for key in keys):
-            return settings.parse(settings.Config, data).with_typed(typed)
+            return schema.parse(settings.Config, data).with_typed(typed)
         untouched = _compose([override for override in overrides if not override.startswith("++")])
         _start_new_kinds_afresh(data, untouched, keys)
-        config = settings.parse(settings.Config, data)
+        config = schema.parse(settings.Config, data)
         self._require_known_names(config, untouched.layers)
         return config.with_typed(typed)
 

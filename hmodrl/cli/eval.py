@@ -10,7 +10,7 @@ from hmodrl.cli.printing import print_score
 from hmodrl.cli.saved import hierarchy_parser, parse
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.record import Recorder
-from hmodrl.monitor import film, live
+from hmodrl.monitor import live, video
 from hmodrl.monitor.traces import require_trace_format, save_trace
 from hmodrl.run.api import reopen, save
 from hmodrl.run.process import using_threads
@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--gif", metavar="FILE", help="save the first episode, with its accumulators")
     parser.add_argument("--live", action="store_true", help="show the first episode in a window or the terminal")
     parser.add_argument("--frames", type=int, default=300, help="the most steps to show (default: 300)")
-    parser.add_argument("--fps", type=float, default=film.FRAMES_PER_SECOND, help="steps a second (default: 10)")
+    parser.add_argument("--fps", type=float, default=video.FRAMES_PER_SECOND, help="steps a second (default: 10)")
     parser.add_argument("--save", metavar="FOLDER", help="save the hierarchy, as changed, as a run of its own")
     args = parse(parser, arguments)
     if not 1 <= args.frames <= MAX_FRAMES:

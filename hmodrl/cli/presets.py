@@ -5,7 +5,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.cli.user_configs import BUILT_IN, config_files
 from hmodrl.errors import UserError, choices
 
@@ -13,13 +13,13 @@ from hmodrl.errors import UserError, choices
 def preset(name: str, changes: dict[str, Any]) -> dict[str, Any]:
     """`changes` are laid over it as if they had been typed."""
     data: Any = OmegaConf.to_container(_merged(name))
-    let_general_keys_win(data, list(settings.dotted(changes)))
+    let_general_keys_win(data, list(schema.dotted(changes)))
     known = {"gamma": changes.get("gamma", data.get("gamma")), "eval": data.get("eval", {}) | changes.get("eval", {})}
     whole = OmegaConf.merge(
         settings.Config().model_dump(mode="json"), data, {k: x for k, x in known.items() if x is not None}
     )
     resolved: Any = OmegaConf.to_container(whole, resolve=True)
-    return settings.merged({key: resolved[key] for key in data} | {"name": name}, changes)
+    return schema.merged({key: resolved[key] for key in data} | {"name": name}, changes)
 
 
 def _merged(name: str) -> Any:

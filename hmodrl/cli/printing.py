@@ -19,6 +19,9 @@ def print_score(score: dict[str, Any]) -> None:
     if "vector_return_mean" in score:
         values = zip_longest(score.get("reward_names", ()), score["vector_return_mean"], fillvalue="")
         print("By component:", ", ".join(f"{name} {value:.4g}".lstrip() for name, value in values))
+    if "task_done" in score:
+        steps = f", in {score['task_steps_mean']:.4g} steps on average" if score["task_done"] else ""
+        print(f"The task was done in {score['task_done']:.0%} of the episodes{steps}.")
     if "utility_mean" in score:
         print(f"Weighted by the preference: {score['utility_mean']:.4g}")
     if (expected := score.get("expected")) and None not in expected["low"]:
@@ -37,8 +40,9 @@ def print_result(result: Result) -> None:
         print(f"Periodic evaluation took {summary['choosing_steps']:,} more steps{kept}.")
     for key, value in summary.get("chosen", {}).items():
         if key.endswith(".checked"):
-            print(f"A preference can choose among {len(value['policies'])} policies, each checked on", end=" ")
-            print(f"{value['policies'][0]['episodes']} episodes.")
+            how = "estimated from the data" if value["estimated"] else "checked on {episodes} episodes"
+            print(f"A preference can choose among {len(value['policies'])} policies, each", end=" ")
+            print(f"{how.format(**value['policies'][0])}.")
         elif not key.endswith(".objective"):
             print(f"The search set {key}: {json.dumps(value, ensure_ascii=False)}")
     print_score(summary["eval"])

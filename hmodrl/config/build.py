@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl import kinds, settings
+from hmodrl import kinds, schema, settings
 from hmodrl.abam.arbiters import Arbiter
 from hmodrl.abam.gates import Gate, GateFunction
 from hmodrl.config.expand import top_down
@@ -49,7 +49,7 @@ def build(config: settings.Config, spaces: Spaces) -> Hierarchy:
     if config.events and set(config.events) != set(hierarchy.events):
         known = ", ".join(hierarchy.events) or "none. Use experiment=tasks"
         raise UserError(f"events are {', '.join(config.events)}, and the agent's planner was made for {known}.")
-    hierarchy.set_task(config.task, bool(settings.under(config.typed or (), "task")))
+    hierarchy.set_task(config.task, bool(schema.under(config.typed or (), "task")))
     return hierarchy
 
 
@@ -134,7 +134,7 @@ def _member(
     name: str, config: settings.Module, offered: Spaces, around: dict[str, Any], run: settings.Config, where: str
 ) -> Member:
     """`around` is what else a module's class may ask for."""
-    network = settings.parse(settings.Network, config.network, f"{where}.network")
+    network = schema.parse(settings.Network, config.network, f"{where}.network")
     folder = Path(config.load).expanduser() if config.load else None
     saved = read_description(folder, trust=True) if folder else None  # expanding has checked it
     if saved and not saved.spaces.fits(offered):

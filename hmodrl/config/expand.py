@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.config.blends import blend_modules, steered
 from hmodrl.config.loading import loaded
 from hmodrl.errors import UserError, choices
@@ -50,7 +50,7 @@ def expand(
             raise UserError(f"{where} has {len(named):,} modules, past the limit of {settings.MAX_MODULES:,}.")
         modules = {}
         for key, data in sorted(named.items()):
-            module = settings.parse(settings.Module, data, f"{where}.modules.{key}")
+            module = schema.parse(settings.Module, data, f"{where}.modules.{key}")
             if module.load is not None:
                 module = loaded(module, config, (name, key), targets, trust, learns)
             else:
@@ -104,7 +104,7 @@ def named_modules(
             found[unquote(folder.name)] = found.get(unquote(folder.name), each) | {"load": str(folder)}
     found |= blend_modules(layer.blends, found, each, spaces)
     for name, module in layer.modules.items():
-        found[name] = module and settings.merged(found.get(name, each), module.model_dump(exclude_unset=True))
+        found[name] = module and schema.merged(found.get(name, each), module.model_dump(exclude_unset=True))
     for name, module in found.items():
         if module is not None and name in aims and module.get("load") is None:
             own = module.get("objective", {})
@@ -129,7 +129,7 @@ def _filled(module: settings.Module, config: settings.Config, spaces: Spaces) ->
     own = module.network
     if module.encoder and "hidden" not in own and config.network.hidden == settings.Network().hidden:
         own = own | {"hidden": []}  # the encoder is the hidden layers
-    network = settings.changed(config.network, own, "network").model_dump(mode="json")
+    network = schema.changed(config.network, own, "network").model_dump(mode="json")
     unset = {key: value for key, value in defaults.items() if getattr(module, key) is None}
     return module.model_copy(update=unset | {"network": network})
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.errors import UserError
 from hmodrl.io.modules import IDENTITY, Description, read_description
 from hmodrl.live import Live
@@ -26,7 +26,7 @@ def loaded(
     typed = config.typed or ()
 
     def is_typed(key: str) -> bool:
-        return bool(settings.under(typed, f"{where}.{key}", f"layers.{place[0]}.each.{key}"))
+        return bool(schema.under(typed, f"{where}.{key}", f"layers.{place[0]}.each.{key}"))
 
     # What an experiment says of a new module gives way to a module that is loaded in its place.
     written = config.typed is None or (learns and not is_typed("load") and f"layers.{place[0]}.load" not in typed)
@@ -39,7 +39,7 @@ def loaded(
         own.setdefault("gamma", config.gamma)
     for key, value in own.items():
         both = isinstance(value, dict) and isinstance(result[key], dict)
-        value = settings.merged(result[key], value) if both and not _is_live(value) else value
+        value = schema.merged(result[key], value) if both and not _is_live(value) else value
         given_again = _is_live(value) and result[key] is not None and result[key] != "dqn"
         if not (
             key in FREE or given_again or (key in AIMS and learns) or _plain(key, value) == _plain(key, result[key])
@@ -49,7 +49,7 @@ def loaded(
         result[key] = value
     if folder.name == file_name(place[1]) and "state" not in own.get("objective", ()):
         _require_same_targets(saved, place[1], targets, f"{where}: {folder}")
-    return settings.parse(settings.Module, given | result, where)
+    return schema.parse(settings.Module, given | result, where)
 
 
 def _is_live(value: Any) -> bool:
@@ -59,7 +59,7 @@ def _is_live(value: Any) -> bool:
 
 def _plain(key: str, value: Any) -> Any:
     if key == "network":
-        return settings.parse(settings.Network, value, "network")
+        return schema.parse(settings.Network, value, "network")
     return sorted(value) if key == "inputs" else value
 
 

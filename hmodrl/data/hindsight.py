@@ -1,4 +1,4 @@
-"""Hindsight replay (Andrychowicz et al., 2017): remembered decisions are told again, with goals that came after them."""
+"""Hindsight replay (Andrychowicz et al., 2017): decisions are told again, with goals that came after them."""
 
 from collections.abc import Callable
 

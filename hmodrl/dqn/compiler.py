@@ -36,6 +36,7 @@ def cache_folder() -> Path:
 
 def compiled(update: Update, tensors: Tensors) -> Call:
     """The update as a shared library, built once for these shapes. If that fails for any reason, the plain function."""
+    run: Call
     plain = partial(update, tensors)
 
     def give_up(error: Exception) -> Call:  # this is PyTorch's private API, which any release may change
@@ -62,7 +63,7 @@ def compiled(update: Update, tensors: Tensors) -> Call:
                 if not _is_whole(library):
                     _build(update, tensors, library)
         runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
-        run: Call = partial(runner.run, list(tensors.values()))
+        run = partial(runner.run, list(tensors.values()))
     except Exception as error:
         run = give_up(error)
     return call

@@ -10,6 +10,7 @@ from hmodrl import settings
 from hmodrl.data.batch import Sampler
 from hmodrl.data.collector import COVERED, Collector
 from hmodrl.data.priorities import Priorities
+from hmodrl.data.replay import NEXT, NONE, REWARD
 from hmodrl.dqn import compiler, losses
 from hmodrl.dqn.device import DeviceReplay
 from hmodrl.dqn.scales import Scales
@@ -23,6 +24,7 @@ from hmodrl.storage import fill
 LEARNED = ("parameters", "target", "momentum", "variance")
 OBSERVE_EVERY = 32  # updates
 IMITATION = 4  # the weight of the conservative term against all other actions, at full doubt
+MIN_DENSITY = 1e-3  # of the steps that pay anything
 LOSS, VALUE, SQUARED_SPREAD = range(3)
 
 
@@ -103,9 +105,14 @@ class Learner:
             self._observe(errors.numpy(force=True).astype(float), values.numpy(force=True).astype(float))
 
     def set_caution(self, doubts: np.ndarray) -> None:
-        """`doubts` is `[modules]`, each from 0 to 1. The terms' weights and temperature are in typical rewards."""
+        """`doubts` is `[modules]`, each from 0 to 1. The terms' weights and temperature are in mean rewards a step."""
+        acted = self.replay.links[: len(self.replay), NEXT] != NONE
+        density = (self.replay.outcomes[: len(acted), REWARD, slice(*self.equations.sample.columns)][acted] != 0).mean(
+            0
+        )
+        size = self.config.reward_size * np.where(density > 0, density.clip(MIN_DENSITY), 1)
         weights = self.config.conservative, self.config.conservative * IMITATION * doubts, 1
-        self.host["caution"][:] = self.config.reward_size * np.array(np.broadcast_arrays(*weights))
+        self.host["caution"][:] = size * np.array(np.broadcast_arrays(*weights))
         self._send("caution")
 
     def start_from(self, member: Member, donor: Member) -> None:

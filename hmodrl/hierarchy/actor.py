@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.abam.arbiters import FORBIDDEN
 from hmodrl.arrays import Observation, State, choose
 from hmodrl.errors import UserError, choices
@@ -68,12 +68,6 @@ class Actor:
             raise UserError("The agent has not acted yet. Call predict first.")
         return explain(names_of(self.hierarchy), self.traces, env)
 
-    def outline(self, state: State, env: int = 0) -> dict[str, Any]:
-        """The plan behind the `predict` that gave `state`: landmarks, subgoal, legs to go, costs and the task left."""
-        if self._checked(state, None) is None or not (found := self.hierarchy.outlines(state, env)):
-            raise UserError("An outline needs an agent with a planner, and the state that its predict gave.")
-        return next(iter(found.values()))
-
     def action_values(self, obs: Any, state: State = None) -> dict[str, np.ndarray]:
         """Each lowest-layer module's value for each action, in its objective's own reward units."""
         batch, count, single = self._batch(obs)
@@ -109,7 +103,7 @@ class Actor:
         if len(homes) > 1:
             raise UserError(f"More than one layer has a module {name!r}. Say which with layer=.")
         member = homes[0].member(name)
-        member.settings = settings.changed(member.settings, dict(changes), name)
+        member.settings = schema.changed(member.settings, dict(changes), name)
         homes[0].refresh()
 
     def _batch(self, obs: Any) -> tuple[Observation, int, bool]:

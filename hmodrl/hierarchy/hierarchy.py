@@ -63,15 +63,6 @@ class Hierarchy:
             take(task, check)
         self.awaits_task = bool(takers) and task is None
 
-    def outlines(self, state: State, env: int = 0) -> dict[tuple[str, str], dict[str, Any]]:
-        """What each planner means to do, by its layer and name. `state` is the one that a step gave."""
-        return {
-            (layer.name, member.name): member.module.outline(layer.state_of(member.name, state[layer.name]), env)
-            for layer in self.layers
-            for member in layer.members
-            if member.module.outline
-        }
-
     def _reached(self, obs: Observation, state: State, first: Array) -> dict[str, Array]:
         """For each layer, whether the objective in control there or lower down has just been reached."""
         found: dict[str, Array] = {}

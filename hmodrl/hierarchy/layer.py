@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,14 @@ class Member:
         return -(self.settings.priority or 0), self.name
 
 
+class Notes(NamedTuple):
+    """What is worked out about one environment's step only if someone asks why."""
+
+    arbiter: Arbiter  # the one that acted
+    plans: dict[str, dict[str, Any]]  # each planner's outline, by its name
+    steers: bool  # the layer's output goes to a layer below
+
+
 class Trace(NamedTuple):
     """Why a layer gave its output at one step."""
 
@@ -61,6 +70,9 @@ class Trace(NamedTuple):
     winner: Array  # [envs]
     output: Array  # [envs], or [envs, branches]
     decided: Array | None  # [envs]: false where an earlier output was held; None if the layer never holds one
+    mask: Array | None  # [envs, actions]: the actions allowed
+    rested: Array | None  # the values before fatigue lowered any; None if no module can tire
+    notes: Callable[[int], Notes]  # of an environment
 
 
 @dataclass
@@ -124,6 +136,7 @@ class Layer:
         tires = self.tires and not self._holds and any(member.loop_value is not None for member in self.members)
         self._fatigue = Fatigue(self.members) if tires else None
         self.hands = [member.name for member in self.members if member.module.hands]
+        self._planners = {m.name: m.module.outline for m in self.members if m.module.outline}
 
     def state_of(self, name: str, state: State) -> State:
         """The state of a module that is not a DQN, within the layer's."""
@@ -167,6 +180,7 @@ class Layer:
     ) -> tuple[Trace, State]:
         xp = namespace(first)
         values, banks = self.values(obs | {ABOVE: above} if self.hands else obs, state, first)
+        rested = values if self._fatigue else None
         if self._fatigue:
             values, recent = self._fatigue(values, obs, above, state and state.get("recent"), first)
         thresholds, arbitrate, lots = self.gate(above, obs), self.arbiter, None
@@ -197,12 +211,19 @@ class Layer:
             if self.decide.when:
                 decided = decided | (obs[self.decide.when].reshape(-1) != 0)
             if mask is not None:  # a held action must still be allowed
-                held = old["output"] + xp.asarray(np.cumsum([0, *self._branches[:-1]])) if self._branches else old["output"][:, None]
+                held = old["output"].reshape(len(first), -1) + xp.asarray(np.cumsum([0, *self._branches[:-1]]))
                 decided = decided | ~mask[count_to(len(first), first)[:, None], held].all(1)
             output, winner = choose(decided, output, old["output"]), xp.where(decided, winner, old["winner"])
             new |= {"age": xp.where(decided, 1, old["age"] + 1), "output": output}
         new["winner"] = winner
-        return Trace(values, thresholds, accumulators, fired, winner, output, decided), new
+        plans = {name: self.state_of(name, new) for name in self._planners}
+        notes = partial(self._notes, self.mixture if self.use_own_thresholds else None, lots, plans)
+        return Trace(values, thresholds, accumulators, fired, winner, output, decided, mask, rested, notes), new
+
+    def _notes(self, mixture: Mixture | None, lots: Array | None, plans: dict[str, State], env: int) -> Notes:
+        policy = mixture.policies[0 if lots is None else mixture.drawn(lots)[env]] if mixture else None
+        outlines = {name: self._planners[name](state, env) for name, state in plans.items()}
+        return Notes((policy.arbiter if policy else None) or self.arbiter, outlines, bool(self.spaces.outputs))
 
 
 @dataclass

@@ -12,11 +12,12 @@ import numpy as np
 from hmodrl.arrays import Observation
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.hierarchy.layer import Trace
+from hmodrl.hierarchy.layer import Notes, Trace
 from hmodrl.hierarchy.rollout import Rollout, Step
 from hmodrl.hierarchy.why import Names, Why, explain, label, names_of
 from hmodrl.vector.batch import Envs
 from hmodrl.vector.generators import own_randomness
+from hmodrl.vector.subenv import LAST_FRAME
 from hmodrl.vector.task import Task
 
 MAX_PART_SIZE = 64  # larger parts of the observation, such as images, are not kept
@@ -75,7 +76,7 @@ class Recording(Turns):
         found |= {f"obs.{name}": part for name, part in self.obs.items()}
         for layer, trace in self.traces.items():
             fields = self.names[layer]._asdict() | trace._asdict()
-            found |= {f"{layer}/{key}": np.asarray(x) for key, x in fields.items() if x is not None}
+            found |= {f"{layer}/{key}": np.asarray(x) for key, x in fields.items() if not (x is None or callable(x))}
         return found
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -152,11 +153,19 @@ class Recorder(Tally):
         now = step.transition
         self._steps.append((step.traces, [now.obs[name] for name in self._parts], now.action, now.reward))
 
+    @property
+    def envs(self) -> int:
+        return len(self._ended[0])
+
     def recording(self, episodes: int = 1) -> Recording:
         (rows, _), (traces, parts, action, reward) = self._rows(episodes), zip(*self._steps, strict=True)
+        times, envs = np.divmod(rows, self.envs)
 
         def joined(steps: Sequence[Any]) -> Any:
-            return None if steps[0] is None else np.concatenate(steps)[rows]
+            def notes(row: int) -> Notes:
+                return steps[times[row]](envs[row])
+
+            return None if steps[0] is None else notes if callable(steps[0]) else np.concatenate(steps)[rows]
 
         return Recording(
             **vars(self.turns(episodes)),
@@ -186,13 +195,23 @@ def _off_screen() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
-class Player:
-    """Plays one episode of at most `cap` steps, with the environment's pictures while `drawing` is true."""
+def _rgb(frame: Any) -> np.ndarray:
+    return np.asarray(frame, np.uint8)[:, :, :3]
 
-    def __init__(self, hierarchy: Hierarchy, task: Task, seed: Sequence[int], cap: int) -> None:
-        self.hierarchy, self.task, self.seed, self.cap = hierarchy, task, seed, cap
+
+class Player:
+    """Plays one episode of at most `cap` steps, with the environment's pictures while `drawing` is true.
+
+    `skip` picks it from a batch with this seed, as in `Envs`. `last_frame` is the picture after its last step.
+    """
+
+    def __init__(
+        self, hierarchy: Hierarchy, task: Task, seed: Sequence[int], cap: int, skip: tuple[int, int] = (0, 0)
+    ) -> None:
+        self.hierarchy, self.task, self.seed, self.cap, self.skip = hierarchy, task, seed, cap, skip
         self.recorder = Recorder(hierarchy, task)
         self.drawing = True
+        self.last_frame: np.ndarray | None = None
 
     def __iter__(self) -> Iterator[Moment]:
         with own_randomness(self.seed), _off_screen(), self._open() as envs:
@@ -204,19 +223,21 @@ class Player:
                 self.recorder(step)
                 yield Moment(step, frame)
                 if step.episodes:
+                    if frame is not None and np.ndim(last := step.transition.infos[0].get(LAST_FRAME, 0)):
+                        self.last_frame = _rgb(last)
                     return
 
     def _open(self) -> Envs:
         try:
-            return Envs(self.task, self.task.copies or 1, self.seed, self.cap, render=self.drawing)
+            return Envs(self.task, self.task.copies or 1, self.seed, self.cap, self.drawing, self.skip)
         except Exception:  # it takes no render_mode. Any other fault comes again below
             self.drawing = False
-        return Envs(self.task, self.task.copies or 1, self.seed, self.cap)
+        return Envs(self.task, self.task.copies or 1, self.seed, self.cap, False, self.skip)
 
     def _draw(self, envs: Envs) -> np.ndarray | None:
         try:
             frame = envs.render()[0] if self.drawing else None
-            return None if frame is None else np.asarray(frame, np.uint8)[:, :, :3]
+            return None if frame is None else _rgb(frame)
         except Exception as error:  # drawing is the environment's own code, and the episode is worth more
             logging.getLogger(__name__).warning("The environment cannot draw itself: %s", error)
             self.drawing = False

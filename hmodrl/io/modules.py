@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.layer import Member
 from hmodrl.io import migrate
@@ -40,7 +40,7 @@ def read_description(folder: Path, trust: bool) -> Description:
         raise UserError(f"{folder} is not a saved module: it has no {DESCRIPTION}. Try RUN/modules/<layer>/<name>.")
     data = decoded(read_json(inside(folder, DESCRIPTION)), folder, trust)
     require_trust(data, folder, trust)
-    return settings.parse(Description, data, str(folder / DESCRIPTION))
+    return schema.parse(Description, data, str(folder / DESCRIPTION))
 
 
 def save_weights(weights: Mapping[str, np.ndarray], folder: Path) -> None:

@@ -20,7 +20,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from hmodrl import settings
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.record import Player, Recording, Turns
-from hmodrl.monitor import film
+from hmodrl.monitor import video
 from hmodrl.monitor.canvas import png
 from hmodrl.monitor.flat import flat_settings
 from hmodrl.monitor.maps import draw_maps, value_maps
@@ -30,7 +30,7 @@ from hmodrl.vector.task import Task
 EPISODE_STEPS = 300  # short enough for a chart to show a single firing
 MAX_MODULES = 64  # in a layer, the busiest whose accumulators are logged
 MIN_FRAMES = 24
-FILM_SHARE = 0.005  # of the training time: frames are drawn for this long, so a longer run gets a longer film
+VIDEO_SHARE = 0.005  # of the training time: frames are drawn for this long, so a longer run gets a longer video
 OVERVIEW = "Overview"  # a capital sorts first, so TensorBoard opens on this group
 LEADING = ("name", "seed", "env.id", "gamma", "trainer.learning_rate")  # the table opens on five that `differ`
 
@@ -116,8 +116,8 @@ class Board:
         If the run `checked` the agent as it went, that has logged the shares of control.
         """
         player = Player(hierarchy, task, seed, EPISODE_STEPS)
-        drawn = film.pictures(player, moments := iter(player))
-        deadline, frames = time.perf_counter() + FILM_SHARE * seconds, list(islice(drawn, MIN_FRAMES))
+        drawn = video.pictures(player, moments := iter(player))
+        deadline, frames = time.perf_counter() + VIDEO_SHARE * seconds, list(islice(drawn, MIN_FRAMES))
         while time.perf_counter() < deadline and (frame := next(drawn, None)):
             frames.append(frame)
         player.drawing = False
@@ -127,7 +127,7 @@ class Board:
         self._accumulators(recording)
         if not checked:
             self.scalars(control(recording), step)
-        self._image("episode", frames[0], film.gif(frames, small=False), step)
+        self._image("episode", frames[0], video.gif(frames, small=False), step)
         self._image("timeline", timeline := draw_timeline(recording), png(timeline), step)
         if maps := value_maps(hierarchy, task, recording):
             self._image("values", sheet := draw_maps(maps), png(sheet), step)

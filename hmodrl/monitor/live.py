@@ -11,7 +11,7 @@ from PIL import Image
 
 from hmodrl.hierarchy.record import Moment, Player
 from hmodrl.hierarchy.why import explain
-from hmodrl.monitor.film import Dashboard
+from hmodrl.monitor.video import Dashboard
 
 BAR = 20  # characters
 MAX_SCENE = 52  # characters across

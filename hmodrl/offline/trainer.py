@@ -36,6 +36,7 @@ class DataTrainer(ReplayLearning):
         job = replace(
             job, task=replace(job.task, spaces=data.spaces, shared=None), settings=job.settings.model_copy(update=own)
         )
+        job.layer.mixture = job.layer.checked = None
         collector, _ = layer_collector(job)
         collector.add_all(data)
         super().__init__(job, collector, rng, job.steps)
@@ -84,7 +85,7 @@ class DataTrainer(ReplayLearning):
             short = replace(job, settings=job.settings.model_copy(update=faster))
             collector = Collector(self.collector.stacks, data.spaces, 1, job.settings)
             collector.add_all(data.episodes(half))
-            with closing(ReplayLearning(short, collector, self.rng, job.steps)) as trial:
+            with closing(ReplayLearning(short, collector, self.rng, job.steps)) as trial:  # type: ignore[abstract]
                 _set_caution(trial, np.zeros(len(collector.members)))
                 for done in range(0, updates, ROUND):
                     trial.learn(ROUND, done / updates)

@@ -32,7 +32,9 @@ def chart(replay: Replay, planner: GoalsModule, limit: int) -> tuple[dict[str, n
     passages = tallied(source[passed], target[passed], target[passed], np.zeros(passed.sum()))
     paid = replay.rewards[rows].sum(1)
     rewarded = seen[following[paid > np.median(paid)]] / stride
-    sites = _spread(rewarded, np.zeros((0, planner.size)), min(planner.sites // REWARDED, len(np.unique(rewarded, axis=0))))
+    sites = _spread(
+        rewarded, np.zeros((0, planner.size)), min(planner.sites // REWARDED, len(np.unique(rewarded, axis=0)))
+    )
     sites = _spread(landmarks / stride, sites, planner.sites) * stride
     found = {"landmarks": landmarks, "passages": passages, "sites": sites, "stride": stride}
     visits = np.bincount(nearest, minlength=len(landmarks)).astype(float)

@@ -160,7 +160,9 @@ class GoalsModule(Module):
         if planned:
             route = self._route(self._tolled(state, env), state, env)
         legs, walked = [], 0.0
-        for landmark, length in zip(route[:-1], self._lengths(state["here"][env], route) if planned else (), strict=False):
+        for landmark, length in zip(
+            route[:-1], self._lengths(state["here"][env], route) if planned else (), strict=False
+        ):
             if (walked := walked + length) >= self.lookahead:
                 legs.append((str(landmark), walked))
                 at, walked = self._marks[landmark], 0.0

@@ -52,7 +52,9 @@ class Scout(Module):
     def __call__(self, obs: Observation, state: State, first: np.ndarray) -> tuple[np.ndarray, State]:
         planner, rarity = self.planner, self.visits**-1.0
         if (over := first | (self.left <= 0)).any() and rarity.any():
-            self.goal[over] = planner.weights["landmarks"][self.rng.choice(len(rarity), over.sum(), p=rarity / rarity.sum())]
+            self.goal[over] = planner.weights["landmarks"][
+                self.rng.choice(len(rarity), over.sum(), p=rarity / rarity.sum())
+            ]
             self.left[over] = (JOURNEY + ROAM) * self.hold
         goal = planner.points(self.goal)
         arrived = np.linalg.norm(goal - planner.points(obs[planner.position]), axis=1) < ARRIVED
@@ -139,7 +141,10 @@ class GoalsTrainer(QLearning):
         if not len(rows := rows[memory.links[rows, NEXT] != NONE]):
             return False
         rows, positions = np.resize(rows, RETOLD), memory.arrays[f"obs.{planner.position}"]
-        start, goal = positions[rows].astype(float), positions[later(memory, rows, 1 + rng.integers(self.horizon, size=RETOLD))].astype(float)
+        start, goal = (
+            positions[rows].astype(float),
+            positions[later(memory, rows, 1 + rng.integers(self.horizon, size=RETOLD))].astype(float),
+        )
         others = int(ELSEWHERE * RETOLD)
         goal[:others] = start[:others] + (goal - start)[-others:]
 
@@ -198,7 +203,9 @@ def _rewards(compute_reward: Callable, achieved: np.ndarray, goal: np.ndarray) -
     try:
         return np.array([compute_reward(*pair, {}) for pair in zip(achieved, goal, strict=True)], float).ravel()
     except (ValueError, TypeError, LookupError) as error:
-        raise UserError(f"compute_reward(achieved_goal, desired_goal, {{}}) failed on a hindsight goal: {error!r}.") from error
+        raise UserError(
+            f"compute_reward(achieved_goal, desired_goal, {{}}) failed on a hindsight goal: {error!r}."
+        ) from error
 
 
 def _collector(job: Job) -> tuple[Collector, list[int]]:

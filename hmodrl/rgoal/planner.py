@@ -17,7 +17,8 @@ from hmodrl.rgoal import kernels
 from hmodrl.rgoal.landmarks import Given, Landmarks, discrete
 from hmodrl.rgoal.outline import outline
 from hmodrl.rgoal.table import NO_ROUTE, Table, new_table
-from hmodrl.settings import Configured, Count
+from hmodrl.schema import Configured
+from hmodrl.settings import Count
 from hmodrl.spaces import Spaces
 
 MAX_LANDMARKS = 200  # thinking takes time in proportion to their cube

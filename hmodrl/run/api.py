@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.config.build import build
 from hmodrl.config.expand import expand
 from hmodrl.errors import UserError
@@ -45,7 +45,7 @@ def train(
     callback: Callback | None = None,
 ) -> Result:
     """Train, score and save a run. Without `folder`, it goes into a new one under outputs/."""
-    return start(make_plan(settings.parse(settings.Config, config), trust), folder, progress_bar, callback)
+    return start(make_plan(schema.parse(settings.Config, config), trust), folder, progress_bar, callback)
 
 
 def start(plan: Plan, folder: str | Path | None, progress_bar: bool = True, callback: Callback | None = None) -> Result:
@@ -80,7 +80,7 @@ def resume(run: str | Path, trust: bool = False, progress_bar: bool = True) -> R
 
 
 def refuse(overrides: Overrides, pattern: str, reason: str) -> None:
-    for key in settings.dotted(overrides or {}):
+    for key in schema.dotted(overrides or {}):
         if re.match(rf"({pattern})(\.|$)", key):
             raise UserError(f"{key} {reason}")
 
@@ -89,7 +89,7 @@ def reopen(run: str | Path, overrides: Overrides = None, trust: bool = False, po
     """A saved hierarchy, changed by `overrides`, in its environment."""
     refuse(overrides, FOR_TRAINING_ONLY, "only matters in training. To set how long to evaluate, use eval.episodes.")
     saved = open_run(run, trust, overrides, point)
-    if settings.under(saved.config.typed or (), "data") or not (saved.config.env.id or saved.config.env.factory):
+    if schema.under(saved.config.typed or (), "data") or not (saved.config.env.id or saved.config.env.factory):
         refuse(overrides, "env|eval", "would have no effect, because the return is estimated from data.")
         config, hierarchy = rebuilt(saved.config, saved.spaces, {}, trust)
         return Plan(config, absent(saved.spaces), hierarchy, data_for(config.data, saved.spaces))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl import kinds, settings
+from hmodrl import kinds, schema, settings
 from hmodrl.data.dataset import Dataset
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
@@ -82,20 +82,20 @@ def all_stages(config: settings.Config, task: Task) -> list[settings.Stage]:
     """With `data`, a run learns from that first. It then takes steps only if `steps` was given with it."""
     stages, typed = config.stages or [], config.typed or frozenset()
     if config.data is None:
-        _refuse(["updates"] if config.updates else settings.under(typed, "trainer.conservative"), "there is no `data`")
+        _refuse(["updates"] if config.updates else schema.under(typed, "trainer.conservative"), "there is no `data`")
     elif any(stage.updates for stage in stages):
-        _refuse(settings.under(typed, "updates"), "the stages have their own")
+        _refuse(schema.under(typed, "updates"), "the stages have their own")
     elif config.steps and ("steps" in typed or "data" not in typed):
         stages = offline_stages(stages, config.updates, True) + stages
     else:
         stages = offline_stages(stages, config.updates, False)
     if all(stage.updates for stage in stages):
         keys = ["keep_experience", *(f"trainer.{key}" for key in FOR_STEPS_ONLY), "eval.checks", "eval.check_episodes"]
-        _refuse(settings.under(typed, *keys) if config.data else [], "the run learns from data, and takes no steps")
+        _refuse(schema.under(typed, *keys) if config.data else [], "the run learns from data, and takes no steps")
     else:
         require_environment(task)
     if not task.exists:
-        _refuse(settings.under(typed, "eval"), "there is no environment")
+        _refuse(schema.under(typed, "eval"), "there is no environment")
     return stages
 
 

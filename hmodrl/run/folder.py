@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.io import migrate
@@ -108,9 +108,9 @@ def read_config(folder: Path, trust: bool) -> tuple[settings.Config, Spaces]:
     if not (folder / RUN).is_file():
         raise UserError(f"{folder} is not a run's folder: it has no {RUN}.")
     saved, version = read_versioned(inside(folder, RUN))
-    spaces = settings.parse(Spaces, saved.get("spaces"), f"{folder / RUN}: spaces")
-    config = settings.parse(settings.Config, decoded(saved.get("config"), folder, trust), f"{folder / RUN}: config")
-    return settings.parse(settings.Config, migrate.config(config.model_dump())) if version == 1 else config, spaces
+    spaces = schema.parse(Spaces, saved.get("spaces"), f"{folder / RUN}: spaces")
+    config = schema.parse(settings.Config, decoded(saved.get("config"), folder, trust), f"{folder / RUN}: config")
+    return schema.parse(settings.Config, migrate.config(config.model_dump())) if version == 1 else config, spaces
 
 
 def open_run(
@@ -123,7 +123,7 @@ def open_run(
     if point is not None:
         data = overridden(data, _point(folder, point))
     require_trust(data, folder, trust)
-    as_saved = settings.parse(settings.Config, data)
+    as_saved = schema.parse(settings.Config, data)
     data = as_saved.model_dump()
     for name, layer in data["layers"].items():
         layer["each"] = {}
@@ -136,15 +136,15 @@ def open_run(
                     "load": str(own)
                 }
     overrides = dict(overrides or {})
-    typed = settings.dotted(overrides)
+    typed = schema.dotted(overrides)
     if typed.keys() & {"env.id", "env.factory"}:
         data["env"] |= {"id": None, "factory": None}
-    if settings.under(typed, "env.wrappers"):
+    if schema.under(typed, "env.wrappers"):
         data["env"]["statistics"] = None
     data = overridden(made_way(data, overrides, point), overrides)
     for name, layer in data["layers"].items():
         _hand_down(layer, f"layers.{name}", typed)
-    config = settings.parse(settings.Config, data).with_typed(overrides)
+    config = schema.parse(settings.Config, data).with_typed(overrides)
     return SavedRun(folder, config, spaces, None if trust else as_saved)
 
 
@@ -157,7 +157,7 @@ def _hand_down(layer: Any, where: str, typed: Collection[str]) -> None:
         if isinstance(layer.get("load"), str) and Path(layer["load"], file_name(name)).expanduser().is_dir():
             keys.append("load")
         for key in keys:
-            if isinstance(module, dict) and not settings.under(typed, f"{where}.modules.{name}.{key}"):
+            if isinstance(module, dict) and not schema.under(typed, f"{where}.modules.{name}.{key}"):
                 module.pop(key, None)
 
 
@@ -191,9 +191,9 @@ def overridden(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, 
                 raise UserError(f"{dotted}: {'.'.join(keys[:depth])} has no key {key!r}.")
             if depth == len(keys) - 1:
                 both = isinstance(value, dict) and isinstance(node[index], dict) and keys != ["task"]
-                node[index] = settings.merged(node[index], value) if both else value
+                node[index] = schema.merged(node[index], value) if both else value
             elif keys[depth + 1 :] == ["kind"] and keys[depth - 1] != "modules" and isinstance(node[index], dict):
-                node[index] = settings.merged(node[index], {"kind": value})
+                node[index] = schema.merged(node[index], {"kind": value})
             node = node[index]
     return data
 

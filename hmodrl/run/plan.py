@@ -7,7 +7,7 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-from hmodrl import kinds, settings
+from hmodrl import kinds, schema, settings
 from hmodrl.config.build import build
 from hmodrl.config.expand import expand
 from hmodrl.config.loading import AIMS
@@ -46,7 +46,7 @@ class Plan:
             members=stage_members(stage, layer),
             task=stage_task(stage, config, self.task),
             own_task=stage.own_task,
-            settings=settings.changed(config.trainer, stage.trainer, "trainer"),
+            settings=schema.changed(config.trainer, stage.trainer, "trainer"),
             steps=stage.updates or stage.steps,
             seed=(config.seed, TRAINING, index),
             device=config.device,
@@ -111,7 +111,9 @@ def make_plan(config: settings.Config, trust: bool) -> Plan:
 def draft_plan(config: settings.Config, task: Task, trust: bool) -> Plan:
     """Each stage has the steps that it would like."""
     removed = {name: {key for key, x in layer.modules.items() if x is None} for name, layer in config.layers.items()}
-    layers = {k: x.model_copy(update={"hold": measured_hold(task)}) for k, x in config.layers.items() if x.hold == "auto"}
+    layers = {
+        k: x.model_copy(update={"hold": measured_hold(task)}) for k, x in config.layers.items() if x.hold == "auto"
+    }
     config = config.model_copy(update={"layers": config.layers | layers})
     events = config.events or next((list(task.events) for x in config.layers.values() if x.module_per == "event"), None)
     config = expand(
@@ -175,20 +177,20 @@ def _require_effect(config: settings.Config, hierarchy: Hierarchy, stages: dict[
     """Refuse a typed key that nothing would read."""
     typed, members = config.typed or (), [(x, m) for x in hierarchy.layers for m in x.members]
     unread: dict[str, list[str]] = {}
-    for key in settings.under(typed, "stages"):
+    for key in schema.under(typed, "stages"):
         if (index := [*key.split("."), ""][1]).isdecimal() and key.count(".") > 1 and int(index) not in stages:
             unread["that stage has nothing to train"] = [key]
     for_any = {"trainer.checkpoint_every", "trainer.keep_best"} if stages else set()
-    if (keys := settings.under(set(typed) - for_any, "trainer")) and not any(
+    if (keys := schema.under(set(typed) - for_any, "trainer")) and not any(
         trainer_class(stage).reads_settings for stage in stages.values()
     ):
         unread["no stage trains a network"] = keys
     if not any(m.settings.load is None and m.settings.kind not in TABLES for _, m in members):
-        unread["every module is loaded or has no network"] = settings.under(typed, "network")
+        unread["every module is loaded or has no network"] = schema.under(typed, "network")
     for layer, member in members:
         if member.settings.kind in TABLES:
             keys = [f"layers.{layer.name}.modules.{member.name}.{key}" for key in ("network", *AIMS)]
-            unread[f"{member.name} is of the kind {member.settings.kind}"] = settings.under(typed, *keys)
+            unread[f"{member.name} is of the kind {member.settings.kind}"] = schema.under(typed, *keys)
     for reason, keys in unread.items():
         if keys:
             raise UserError(f"{keys[0]} would have no effect, because {reason}.")
@@ -206,7 +208,7 @@ def stage_env(stage: settings.Stage, env: settings.Env, where: str = "stage") ->
     changes: dict[str, Any] = {"id": None, "factory": None} if stage.env.keys() & {"id", "factory"} else {}
     if stage.env.keys() & {"wrappers", "id", "factory"} and env.statistics:
         changes["statistics"] = None
-    return settings.changed(env, changes | stage.env, f"{where}.env")
+    return schema.changed(env, changes | stage.env, f"{where}.env")
 
 
 def stage_task(stage: settings.Stage, config: settings.Config, task: Task, where: str = "stage") -> Task:
@@ -226,7 +228,7 @@ def _has_work(stage: settings.Stage, layer: Layer) -> bool:
 
 
 def _check(stage: settings.Stage, config: settings.Config, task: Task, layer: Layer, where: str) -> None:
-    settings.changed(config.trainer, stage.trainer, f"{where}.trainer")
+    schema.changed(config.trainer, stage.trainer, f"{where}.trainer")
     if stage.args or stage.kind != "dqn":
         kinds.checked_args(kinds.find("trainer", stage.kind, where), stage.args, f"{where}.args", ("job",))
     own = stage_task(stage, config, task, where)

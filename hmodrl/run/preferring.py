@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.objectives.preference import as_floors, as_weights, component_names
@@ -38,12 +38,12 @@ def made_way(data: dict[str, Any], overrides: Mapping[str, Any], point: int | No
 
     A preference replaces the saved one, or a saved point. A connection or gate replaces the checked policies.
     """
-    typed = settings.dotted(overrides)
-    if (asked := settings.under(typed, *KEYS)) and point is not None:
+    typed = schema.dotted(overrides)
+    if (asked := schema.under(typed, *KEYS)) and point is not None:
         raise UserError(f"A point is one policy, and {asked[0]} would choose another. Give only one of them.")
     data |= {key: None for key in KEYS if key in overrides}
     for name, layer in data["layers"].items():
-        if layer["checked"] and settings.under(typed, f"layers.{name}.connection", f"layers.{name}.gate"):
+        if layer["checked"] and schema.under(typed, f"layers.{name}.connection", f"layers.{name}.gate"):
             layer["checked"], data["at_least"] = None, None
         if layer["checked"] and asked:
             layer["checked"]["point"] = None
@@ -54,7 +54,7 @@ def act_as_preferred(hierarchy: Hierarchy, config: settings.Config, spaces: Spac
     """None for a hierarchy with no checked policies, which is left as it is."""
     checked = next((layer.checked for layer in hierarchy.layers if layer.checked), None)
     # In a saved run, a key that was typed must take effect. One that steered the training already has.
-    asked = settings.under(config.typed or (), *KEYS) if _is_loaded(hierarchy) else []
+    asked = schema.under(config.typed or (), *KEYS) if _is_loaded(hierarchy) else []
     if checked is None and not asked:
         return None
     from hmodrl.tradeoffs.preferences import prefer
@@ -79,7 +79,7 @@ def with_preference(
     weights, floors = as_weights(preference, spaces), as_floors(at_least, spaces)
     for layer in (hierarchy[stage.layer] for stage in config.stages or () if stage.kind in CHECKS):
         if layer.checked is None:  # it has yet to learn, and the floors will be tested then
-            layer.checked = settings.parse(settings.Checked, {"policies": unchecked(layer, spaces), "fingerprint": 0})
+            layer.checked = schema.parse(settings.Checked, {"policies": unchecked(layer, spaces), "fingerprint": 0})
         if layer.checked.fingerprint == 0:
             at_least = None
     expected = prefer(hierarchy, spaces, preference, at_least)

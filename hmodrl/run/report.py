@@ -4,19 +4,19 @@ import logging
 import os
 from pathlib import Path
 
-from hmodrl import settings
+from hmodrl import schema
 from hmodrl.config.build import build
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.evaluate import evaluate
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.record import Recorder
 from hmodrl.monitor.canvas import png
-from hmodrl.monitor.film import scene
 from hmodrl.monitor.maps import value_maps
 from hmodrl.monitor.report import SIGNATURE, page
 from hmodrl.monitor.report.compare import grouped, representatives
 from hmodrl.monitor.report.findings import findings
 from hmodrl.monitor.report.runs import Curves, Episode, Run, Summary
+from hmodrl.monitor.video import scene
 from hmodrl.run import SCORING
 from hmodrl.run.api import reopen
 from hmodrl.run.folder import CURVES, RUN, SUMMARY, read_config
@@ -81,9 +81,9 @@ def _is_a_report(path: Path) -> bool:
 
 
 def _read(folder: Path, root: Path) -> Run:
-    def checked(model: type[settings.Model], name: str) -> settings.Model | None:
+    def checked(model: type[schema.Model], name: str) -> schema.Model | None:
         path = inside(folder, name)
-        return settings.parse(model, read_json(path), str(path)) if path.is_file() else None
+        return schema.parse(model, read_json(path), str(path)) if path.is_file() else None
 
     config = read_config(folder, trust=False)[0]  # reading a config imports nothing
     summary, curves = checked(Summary, SUMMARY), checked(Curves, CURVES) or Curves()
@@ -114,4 +114,4 @@ def _untrained(plan: Plan) -> Hierarchy:
     unloaded = {
         name: {"modules": {key: {"load": None} for key in layer.modules}} for name, layer in plan.config.layers.items()
     }
-    return build(settings.changed(plan.config, {"layers": unloaded}, "config"), plan.task.spaces)
+    return build(schema.changed(plan.config, {"layers": unloaded}, "config"), plan.task.spaces)

@@ -1,10 +1,10 @@
-"""What can be made of a saved run besides its score: traces, films and an ONNX file. None of it changes the run."""
+"""What can be made of a saved run besides its score: traces, videos and an ONNX file. None of it changes the run."""
 
 from pathlib import Path
 
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.record import Player, Recorder, Recording
-from hmodrl.monitor import film
+from hmodrl.monitor import video
 from hmodrl.offline.sources import read_dataset, with_minari
 from hmodrl.run import SCORING
 from hmodrl.run.api import FOR_TRAINING_ONLY, Overrides, rebuilt, refuse, reopen
@@ -40,7 +40,7 @@ def first_episode(plan: Plan, steps: int) -> Player:
 
 
 def save_gif(player: Player, path: Path, fps: float) -> None:
-    encoded = film.gif(list(film.pictures(player, player)), fps)
+    encoded = video.gif(list(video.pictures(player, player)), fps)
     with replacing(path) as scratch:
         scratch.write_bytes(encoded)
 

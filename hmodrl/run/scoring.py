@@ -18,6 +18,7 @@ from hmodrl.run.plan import Plan
 from hmodrl.run.preferring import act_as_preferred
 from hmodrl.run.process import using_threads
 from hmodrl.run.progress import Progress
+from hmodrl.run.task_score import TaskScore
 from hmodrl.run.training import make_bar
 from hmodrl.storage import inside, write_json
 from hmodrl.vector.task import CALIBRATION_STEPS, Task, optimum
@@ -25,11 +26,12 @@ from hmodrl.vector.task import CALIBRATION_STEPS, Task, optimum
 
 def score(plan: Plan, recorder: Recorder | None = None, progress_bar: bool = False) -> dict[str, Any]:
     """The `eval` object of a summary."""
-    config, task = plan.config, plan.task
+    config, task, progress = plan.config, plan.task, TaskScore(plan)
 
     def play(task: Task, episodes: int, recorder: Recorder | None) -> Scores:
         def watch(step: Step) -> None:
             bar.update(len(step.episodes))
+            progress(step)
             if recorder:
                 recorder(step)
 
@@ -51,7 +53,7 @@ def score(plan: Plan, recorder: Recorder | None = None, progress_bar: bool = Fal
                 if recorder:
                     recorder.clear()
                 scores = play(alone, config.eval.episodes, recorder)
-    found = scores.summary(task.spaces) | {"optimum": optimum(task)}
+    found = scores.summary(task.spaces) | {"optimum": optimum(task)} | progress.summary(config.eval.episodes)
     if config.preference is not None:
         found["utility_mean"] = float(scores.returns.mean(0) @ as_weights(config.preference, task.spaces))
     return found | ({"expected": expected.summary()} if expected else {})

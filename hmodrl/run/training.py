@@ -12,7 +12,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from hmodrl import kinds, settings
+from hmodrl import kinds, schema, settings
 from hmodrl.errors import Interrupted
 from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.monitor.board import Board
@@ -151,7 +151,7 @@ class Training:
         progress = self.progress
         progress.extras |= found
         if "chosen" in found:
-            config = settings.parse(settings.Config, overridden(self.plan.config.model_dump(), found["chosen"]))
+            config = schema.parse(settings.Config, overridden(self.plan.config.model_dump(), found["chosen"]))
             self.plan = replace(self.plan, config=config)
             if not self.in_memory:
                 save_config(self.folder, config, self.plan.task.spaces)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.data.replay import REWARD
 from hmodrl.dqn.trainer import DqnTrainer
 from hmodrl.hierarchy.layer import Member
@@ -158,7 +158,7 @@ class BlendsTrainer(DqnTrainer):
 
     def _set_weights(self, member: Member, weights: np.ndarray) -> None:
         member.objective = RewardObjective(self.job.task.spaces, weights=weights.tolist())
-        objective = settings.parse(settings.Objective, {"weights": weights.tolist()})
+        objective = schema.parse(settings.Objective, {"weights": weights.tolist()})
         member.settings = member.settings.model_copy(update={"objective": objective})
 
     def _pay(self, member: Member, rewards: np.ndarray | None = None) -> None:

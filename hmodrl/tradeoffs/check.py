@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.abam.gates.fixed import FixedGate
 from hmodrl.abam.mixture import Mixture
 from hmodrl.errors import UserError
@@ -52,10 +52,10 @@ def play(job: Job, arrangement: Arrangement, episodes: int, seed: tuple, cap: in
         layer.mixture = before
 
 
-def offer(job: Job, policies: list[dict[str, Any]]) -> dict[str, Any]:
+def offer(job: Job, policies: list[dict[str, Any]], estimated: bool = False) -> dict[str, Any]:
     """Give the layer its policies, and let the run's preference choose. Gives what a trainer's `finish` says of it."""
-    layer = job.layer
-    layer.checked = settings.parse(settings.Checked, {"policies": policies, "fingerprint": fingerprint(job.hierarchy)})
+    layer, facts = job.layer, {"fingerprint": fingerprint(job.hierarchy), "estimated": estimated}
+    layer.checked = schema.parse(settings.Checked, {"policies": policies} | facts)
     chosen = {f"layers.{layer.name}.checked": layer.checked.model_dump()}
     try:
         prefer(job.hierarchy, job.task.spaces, job.preference, job.at_least)
@@ -84,6 +84,7 @@ class CheckTrainer(Trainer):
     """
 
     needs_members = keeps_best = reads_settings = False
+    from_data: str | None = "estimate"
 
     def __init__(
         self, job: Job, gamma: Share = 0.99, arbiters: Arbiters = None, episodes: Count = 2,

@@ -19,6 +19,8 @@ from hmodrl.vector.task import Task
 class FrontTrainer(CheckTrainer):
     """An accumulator is a timer: it can hand control from one module to another at a set step, as no weighting can."""
 
+    from_data = None
+
     def __init__(
         self, job: Job, gamma: Share = 0.99, reference: list[float] | None = None, arbiters: Arbiters = None,
         episodes: Count = 2, max_episodes: Count | None = None, scoring_episodes: Count = 100,

@@ -37,11 +37,13 @@ class Expectation:
     low: np.ndarray
     high: np.ndarray
     policies: dict[str, float]  # by the modules that it opens, the share of the episodes that each plays
+    estimated: bool = False  # from data, and not measured on episodes
 
     def __repr__(self) -> str:
         acting = ", ".join(f"{name} in {share:.0%} of the episodes" for name, share in self.policies.items())
         if np.isnan(self.mean).any():
             return f"{acting}, unchecked"
+        acting += ", estimated from data" * self.estimated
         rows = zip(self.names, self.mean, self.low, self.high, strict=True)
         return "\n".join([acting, *(f"  {name}: {x:.4g} ({low:.4g} to {high:.4g})" for name, x, low, high in rows)])
 
@@ -49,7 +51,7 @@ class Expectation:
         """As JSON, which has null for what is not known."""
         arrays = {key: getattr(self, key).tolist() for key in ("mean", "low", "high")}
         found = {key: [x if math.isfinite(x) else None for x in values] for key, values in arrays.items()}
-        return found | {"policies": self.policies}
+        return found | {"policies": self.policies} | ({"estimated": True} if self.estimated else {})
 
 
 def checked_layer(hierarchy: Hierarchy) -> Layer | None:
@@ -95,7 +97,7 @@ def prefer(
     for key, share in zip(keys, shares.tolist(), strict=True):
         label = " + ".join(opened(offered[key]))
         labels[f"{label} ({key})" if label in labels else label] = share
-    return Expectation(names, mean, mean - width, mean + width, labels)
+    return Expectation(names, mean, mean - width, mean + width, labels, layer.checked.estimated)
 
 
 def alone(name: str) -> dict[str, Any]:

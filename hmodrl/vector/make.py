@@ -15,7 +15,13 @@ from hmodrl.errors import UserError
 from hmodrl.live import Live, import_code, opened
 
 # Packages that register environments, tried in turn for an id that is not yet known: the module, and what to call.
-REGISTRARS = {"mo_gymnasium": None, "minigrid": None, "ale_py": None, "minatar.gym": "register_envs", "gymnasium_robotics": None}
+REGISTRARS = {
+    "mo_gymnasium": None,
+    "minigrid": None,
+    "ale_py": None,
+    "minatar.gym": "register_envs",
+    "gymnasium_robotics": None,
+}
 
 
 def make_env(config: settings.Env, render_mode: str | None = None) -> Any:
@@ -81,7 +87,7 @@ def _from_id(env_id: str, args: dict[str, Any], max_steps: int | None, num_envs:
         entry = spec.entry_point
         args = _as_annotated(entry if callable(entry) else gymnasium.envs.registration.load_env_creator(entry), args)
     if num_envs:
-        limit = {"max_episode_steps": max_steps} if max_steps else {}
+        limit: dict[str, Any] = {"max_episode_steps": max_steps} if max_steps else {}
         return gymnasium.make_vec(env_id, num_envs, "vector_entry_point", **args, **limit)
     return gymnasium.make(env_id, max_episode_steps=max_steps, disable_env_checker=True, **args)
 

@@ -51,12 +51,12 @@ def test_a_spreadsheet_takes_no_name_in_a_trace_for_a_formula(cli, run, tmp_path
 
 def test_a_gif_has_a_frame_for_each_step_and_a_bar_that_grows(cli, run):
     cli("eval", run, "--trust", "--gif", "a.gif", "--frames", 3, "--fps", 4)
-    with Image.open("a.gif") as film:
-        assert (film.n_frames, film.info["duration"]) == (3, 250)
+    with Image.open("a.gif") as video:
+        assert (video.n_frames, video.info["duration"]) == (3, 250)
         lengths = []
         for frame in range(2):
-            film.seek(frame)
-            lengths.append((np.asarray(film.convert("RGB"))[52, 548:] == (37, 99, 235)).all(1).sum())
+            video.seek(frame)
+            lengths.append((np.asarray(video.convert("RGB"))[52, 548:] == (37, 99, 235)).all(1).sum())
     assert lengths[1] / lengths[0] == pytest.approx(0.75 / 0.5, rel=0.02)
 
 

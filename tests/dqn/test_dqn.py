@@ -15,7 +15,7 @@ import toys
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.data.batch import Sampler
 from hmodrl.data.explore import Explorer
 from hmodrl.data.priorities import Priorities
@@ -33,7 +33,7 @@ from hmodrl.spaces import Spaces
 
 
 def trainer_for(source, run=0, **changes):
-    plan = make_plan(settings.parse(settings.Config, toys.config(source, **changes)), trust=True)
+    plan = make_plan(schema.parse(settings.Config, toys.config(source, **changes)), trust=True)
     with closing(DqnTrainer(plan.job(len(plan.config.stages) - 1, None))) as trainer:
         trainer.collector.learned = True
         for _ in range(run):
@@ -183,9 +183,7 @@ def test_compiled_and_plain_updates_agree(caplog, shape):
     """A large ε keeps Adam from magnifying the rounding of a gradient that is nearly 0."""
     source, changes = SHAPES[shape]
     plain, compiled = (
-        trainer_for(source, 35, **settings.merged(changes, {"trainer": {"compile": c, "adam_epsilon": 1e-4}})).learners[
-            0
-        ]
+        trainer_for(source, 35, **schema.merged(changes, {"trainer": {"compile": c, "adam_epsilon": 1e-4}})).learners[0]
         for c in (False, True)
     )
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
@@ -236,7 +234,7 @@ def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatc
 def test_a_gates_trainer_is_freed_without_the_garbage_collector():
     """Else its CUDA graph could be freed in the middle of a later capture."""
     plan = make_plan(
-        settings.parse(settings.Config, rivals.config(rivals.Weather, {"kind": "gate"}, gate="learned")), True
+        schema.parse(settings.Config, rivals.config(rivals.Weather, {"kind": "gate"}, gate="learned")), True
     )
     gc.disable()
     try:

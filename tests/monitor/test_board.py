@@ -59,9 +59,9 @@ def test_the_hyperparameters_are_the_settings(board):
 
 
 def test_the_episode_is_an_animation_of_the_environment(board):
-    film = Image.open(io.BytesIO(board["Overview/episode"][0].image.encoded_image_string))
-    assert (film.format, film.n_frames) == ("GIF", 6)
-    assert film.convert("RGB").getpixel((100, 100)) == (0, 0, 0)
+    video = Image.open(io.BytesIO(board["Overview/episode"][0].image.encoded_image_string))
+    assert (video.format, video.n_frames) == ("GIF", 6)
+    assert video.convert("RGB").getpixel((100, 100)) == (0, 0, 0)
 
 
 def test_a_flat_agent_gets_its_pictures_too(tmp_path):

@@ -142,7 +142,8 @@ def test_a_task_that_was_never_trained_on_is_done_in_the_fewest_steps(agent, tas
 
 def test_the_outline_names_the_place_that_is_best_for_the_whole_task(agent):
     agent.set_task({"sequence": ["a", "b"], "never": ["x"]})
-    plan = json.loads(json.dumps(agent.outline(agent.predict(2)[1])))
+    agent.predict(2)
+    plan = json.loads(json.dumps(agent.why()["plan"].plan))
     places = {landmark["name"]: landmark["at"] for landmark in plan["landmarks"]}
     assert [(places[leg["to"]], leg["cost"]) for leg in plan["legs"]] == [([6], 4), ([8], 2)]
     assert (plan["cost"], plan["task"]["left"]) == (6, {"sequence": ["a", "b"], "never": ["x"]})
@@ -191,10 +192,10 @@ def test_each_environment_of_a_batch_has_its_own_progress_and_a_new_task_starts_
     _, state = agent.predict([5, 5, 5])
     info = {"a": np.array([True, True, True]), "_a": np.array([True, False, True])}
     _, state = agent.predict([6, 4, 2], state, episode_start=[False, False, True], info=info)
-    assert [agent.outline(state, env)["task"]["left"]["sequence"] for env in range(3)] == [["b"], *[["a", "b"]] * 2]
+    assert [agent.why(env)["plan"].plan["task"]["left"]["sequence"] for env in range(3)] == [["b"], *[["a", "b"]] * 2]
     agent.set_task({"sequence": ["c", "b"]})
     _, state = agent.predict([6, 4, 2], state, info=[{}] * 3)
-    assert agent.outline(state)["task"]["left"] == {"sequence": ["c", "b"]}
+    assert agent.why()["plan"].plan["task"]["left"] == {"sequence": ["c", "b"]}
 
 
 def test_a_saved_agent_keeps_its_task_takes_another_and_learns_on(agent, tmp_path):
@@ -253,7 +254,7 @@ def test_tiles_serve_a_continuous_floor_and_skills_one_that_no_table_can_hold(no
     assert done and length < 30
     _, state = agent.predict(Floor(noise).reset(seed=1)[0])
     assert agent.hierarchy["skills"].names[agent.traces["skills"].winner[0]] == ("east" if noise else "route")
-    assert [leg["to"].split()[0] for leg in agent.outline(state)["legs"]] == ["east", "west"]
+    assert [leg["to"].split()[0] for leg in agent.why()["plan"].plan["legs"]] == ["east", "west"]
 
 
 def test_the_office_has_the_papers_doors():

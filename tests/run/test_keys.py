@@ -8,7 +8,7 @@ import toys
 from toys import SMALL_MAZE
 
 import hmodrl
-from hmodrl import UserError, settings
+from hmodrl import UserError, schema, settings
 from hmodrl.cli.overrides import as_values
 from hmodrl.run.plan import make_plan
 from hmodrl.run.training import Training
@@ -175,9 +175,7 @@ def conduct(home, monkeypatch, tmp_path):
 
 def test_no_key_is_left_out():
     models = {
-        x
-        for x in vars(settings).values()
-        if isinstance(x, type) and issubclass(x, settings.Settings) and x.model_fields
+        x for x in vars(settings).values() if isinstance(x, type) and issubclass(x, schema.Settings) and x.model_fields
     }
     assert {model for model in models if not issubclass(model, settings.Kind)} - FOUND == TYPED.keys()
     assert {model: set(model.model_fields) for model in TYPED} == {model: set(keys) for model, keys in TYPED.items()}
@@ -285,7 +283,7 @@ class Corridor(toys.OneState):
 
 def test_the_planners_experiment_gives_another_environment_no_arguments_and_a_real_budget():
     plan = make_plan(
-        settings.changed(hmodrl.experiment("rooms_deep"), {"env": {"id": None, "factory": Corridor}}, ""), False
+        schema.changed(hmodrl.experiment("rooms_deep"), {"env": {"id": None, "factory": Corridor}}, ""), False
     )
     assert [stage.steps for stage in plan.config.stages] == [15_000, 1500]
 

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hmodrl
-from hmodrl import UserError, settings
+from hmodrl import UserError, schema, settings
 from hmodrl.cli.user_configs import BUILT_IN
 from hmodrl.hierarchy.actor import Actor
 from hmodrl.io.trust import require_harmless
@@ -49,7 +49,7 @@ def test_any_module_gives_the_same_values_after_saving(tmp_path_factory, name, s
     network = {"hidden": hidden, "dueling": dueling, "history": history}
     layers = {name: {"modules": {name: {}}}}
     config = toys.config(toys.Echo, env={"args": {"space": space}}, network=network, layers=layers)
-    plan, folder = make_plan(settings.parse(settings.Config, config), True), tmp_path_factory.mktemp("run")
+    plan, folder = make_plan(schema.parse(settings.Config, config), True), tmp_path_factory.mktemp("run")
     save_hierarchy(folder, plan.hierarchy)
     save_config(folder, plan.config, plan.task.spaces)
     obs = toys.SPACES[space][1](1)

@@ -8,7 +8,8 @@ from pydantic import Field, NonNegativeFloat
 from hmodrl.abam.arbiters import Arbiter, Bids, Verdict
 from hmodrl.abam.evidence import proposals, regret, selection_probability
 from hmodrl.arrays import Array, State, choose, count_to, floats, largest, namespace, pick
-from hmodrl.settings import Configured, Positive
+from hmodrl.schema import Configured
+from hmodrl.settings import Positive
 
 
 @dataclass

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hmodrl.abam.arbiters import Arbiter, Bids, Verdict
 from hmodrl.abam.arbiters.sum import vote
 from hmodrl.arrays import Array, State, largest, namespace
-from hmodrl.settings import Configured
+from hmodrl.schema import Configured
 
 
 @dataclass

@@ -6,7 +6,7 @@ from pydantic import NonNegativeFloat
 
 from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids, Verdict
 from hmodrl.arrays import Array, State, floats, largest, namespace, pick
-from hmodrl.settings import Configured
+from hmodrl.schema import Configured
 
 
 @dataclass

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids, Verdict
 from hmodrl.arrays import Array, State, namespace, pick
-from hmodrl.settings import Configured
+from hmodrl.schema import Configured
 
 
 @dataclass

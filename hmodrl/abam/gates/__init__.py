@@ -7,7 +7,8 @@ import numpy as np
 
 from hmodrl.arrays import NO_WEIGHTS, Array, Observation
 from hmodrl.errors import UserError, choices
-from hmodrl.settings import Settings, Threshold, level, parse
+from hmodrl.schema import Settings, parse
+from hmodrl.settings import Threshold, level
 
 
 class Gate(Protocol):

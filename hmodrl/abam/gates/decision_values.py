@@ -8,7 +8,7 @@ from hmodrl.abam.gates import Gate
 from hmodrl.abam.gates.learned import GateNetworks, Hidden, reading
 from hmodrl.abam.gates.rule import Rule, RuleGate
 from hmodrl.arrays import Array, Observation, namespace
-from hmodrl.settings import Configured
+from hmodrl.schema import Configured
 from hmodrl.spaces import Spaces
 
 

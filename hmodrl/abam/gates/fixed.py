@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from hmodrl.abam.gates import Gate, threshold_row
 from hmodrl.arrays import Array, Observation, namespace
-from hmodrl.settings import Configured, Threshold
+from hmodrl.schema import Configured
+from hmodrl.settings import Threshold
 
 
 @dataclass

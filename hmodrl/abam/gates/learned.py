@@ -8,12 +8,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hmodrl import settings
+from hmodrl import schema, settings
 from hmodrl.abam.gates import Gate, threshold_row
 from hmodrl.arrays import Array, Observation, namespace
 from hmodrl.errors import UserError
 from hmodrl.networks.stack import DqnModule, Stack
-from hmodrl.settings import Configured
+from hmodrl.schema import Configured
 from hmodrl.spaces import MASK, Part, Spaces
 
 ABOVE = "output_above"  # the part that a gate's network reads beside the observation
@@ -25,7 +25,7 @@ class GateNetworks:
     """Q-networks that belong to a gate. They have no memory, because a gate has no state."""
 
     def __init__(self, count: int, spaces: Spaces, hidden: Hidden, rng: np.random.Generator) -> None:
-        network = settings.parse(settings.Network, {"hidden": hidden, "dueling": spaces.actions > 1, "shortcut": 0})
+        network = schema.parse(settings.Network, {"hidden": hidden, "dueling": spaces.actions > 1, "shortcut": 0})
         self.spaces, self.modules = spaces, [DqnModule(spaces, network, rng, None) for _ in range(count)]
         self.stack = Stack(self.modules)
 

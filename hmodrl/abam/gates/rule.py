@@ -9,7 +9,8 @@ from hmodrl.abam.gates import Gate, require_known, threshold_row
 from hmodrl.arrays import Array, Observation, namespace
 from hmodrl.errors import UserError, choices
 from hmodrl.objectives.reach import Match, Values
-from hmodrl.settings import Configured, Settings, Threshold
+from hmodrl.schema import Configured, Settings
+from hmodrl.settings import Threshold
 from hmodrl.spaces import Spaces
 
 

@@ -93,7 +93,7 @@ class Dashboard:
         write(image, end, y - 13, f"return {self._return:.4g}", INK, 12, right=True)
 
     def palette(self) -> Image.Image:
-        """256 colours for a whole film: the panel's, the first scene's, and a coarse cube for any others."""
+        """256 colours for a whole video: the panel's, the first scene's, and a coarse cube for any others."""
         series = list(dict.fromkeys(colour for layer in self.colours.values() for colour in layer))
         colours = [tint(colour, 1) for colour in (PAPER, TRACK, FAINT, MUTED, INK)]
         colours += [tint(INK, strength / 10) for strength in range(2, 10)]
