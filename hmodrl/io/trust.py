@@ -60,7 +60,7 @@ LIBRARY_WRAPPERS = {
     "OneHotPartialObsWrapper PositionBonus RGBImgObsWrapper RGBImgPartialObsWrapper StochasticActionWrapper "
     "SymbolicObsWrapper ViewSizeWrapper",
     "mo_gymnasium.wrappers": "LinearReward MOClipReward MOMaxAndSkipObservation MONormalizeReward",
-    "hmodrl.envs.minigrid": "PartialView",
+    "hmodrl.envs.minigrid": "PartialView RememberedView",
 }
 SAFE = {f"{module}:{name}" for module, names in LIBRARY_WRAPPERS.items() for name in names.split()}
 CODE_KEYS = ("kind", "id", "objective", "gate", "connection", "encoder")
