@@ -11,11 +11,14 @@ import numpy as np
 from rgoal_pairs import SEEDS, report, train, walk
 
 from hmodrl import settings
-from hmodrl.dqn.trainer import DqnTrainer
+from hmodrl.data.collector import Collector
+from hmodrl.data.explore import LayerBehaviour
+from hmodrl.dqn.trainer import QLearning, layer_collector
 from hmodrl.envs.rooms import Rooms
 from hmodrl.envs.rooms_maps import generate_rooms
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.run.api import reopen
+from hmodrl.vector.batch import Envs
 
 NO_MEMORY_LIMIT = 200  # without noise, a policy with no memory that has not arrived by then is circling
 MAPS = {
@@ -36,26 +39,28 @@ def to_goal(transition):
     return transition.reward[:, 0], transition.next_obs["landmark"] == transition.obs["goal"]
 
 
-class Hindsight(DqnTrainer):
+class EveryGoal(Collector):
     """Stores every step once for each landmark as its goal: the same information that the modules get."""
 
-    def _make_learners(self):
-        goals = np.array([target["landmark"] for target in self.job.task.targets.values()])
-        envs, self.envs = self.envs, self.envs * len(goals)
-        self.config = self.config.model_copy(update={"replay_size": 2 * self.job.steps * len(goals)})
-        super()._make_learners()
-        self.envs, add, end = envs, self.replay.add, self.replay.end
+    def __init__(self, usual, job):
+        self.goals = np.array([target["landmark"] for target in job.task.targets.values()])
+        room = job.settings.model_copy(update={"replay_size": 2 * job.steps * len(self.goals)})
+        super().__init__(usual.stacks, job.task.spaces, job.envs * len(self.goals), room)
 
-        def copies(value):
-            if isinstance(value, dict):
-                return {k: np.tile(goals, envs) if "goal" in k else copies(v) for k, v in value.items()}
-            return value.repeat(len(goals), 0) if isinstance(value, np.ndarray) else value
+    def copies(self, value):
+        if isinstance(value, dict):
+            return {k: np.tile(self.goals, len(x)) if k == "goal" else self.copies(x) for k, x in value.items()}
+        return value.repeat(len(self.goals), 0) if isinstance(value, np.ndarray) else value
 
-        def lanes(ended):
-            return (ended[:, None] * len(goals) + np.arange(len(goals))).ravel()
+    def add(self, transition, decision):
+        super().add(*(x._make(map(self.copies, x)) for x in (transition._replace(infos=()), decision)))
 
-        self.replay.add = lambda frame, *tuples: add(copies(frame), *(t._make(map(copies, t)) for t in tuples))
-        self.replay.end = lambda frame, ended: end(copies(frame), lanes(ended))
+
+class Hindsight(QLearning):
+    def __init__(self, job):
+        (usual, banks), rng = layer_collector(job), np.random.default_rng(job.seed)
+        behaviour = LayerBehaviour(job, Envs(job.task, job.envs, job.seed), banks, rng)
+        super().__init__(job, EveryGoal(usual, job), behaviour, rng)
 
 
 def hindsight(config):

@@ -256,7 +256,8 @@ class Agent(Actor):
             save_checkpoint(scratch, self.hierarchy, progress)
             save_config(scratch, config, self.spaces)
             with closing(Board(scratch / TENSORBOARD, 0)) as board:
-                board.introduce(self.hierarchy, config)
+                board.layout(self.hierarchy)
+                board.settings(config)
                 board.curves(progress.curves)
             if plan and (plan.task.exists or plan.data):
                 conclude(plan, progress, scratch, progress_bar=False)

@@ -85,6 +85,11 @@ class Kind(Settings):
 class Objective(Kind):
     kind: Code = "reward"
 
+    @property
+    def is_plain_reward(self) -> bool:
+        """Such an objective is never reached."""
+        return self.kind in ("reward", "bonus") and not self.args.get("until_reward")
+
 
 class Gate(Kind):
     kind: Code = "rule"

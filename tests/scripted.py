@@ -1,5 +1,6 @@
 """A run of scripted modules, whose every accumulator can be worked out by hand."""
 
+import gymnasium
 import numpy as np
 from toys import Rivals, config, constant
 
@@ -48,3 +49,29 @@ def scripted(folder, patient="patient", env=None, **changes):
     layer = {"modules": modules, "connection": {"kind": "abam", "decay": 0.5, "reset": "fire"}}
     settings = {"env": {"max_steps": 6} | (env or {}), "eval": {"episodes": 3}, "layers": {"main": layer}}
     return hmodrl.train(config(Lamp, **settings | changes), folder, progress_bar=False).folder
+
+
+class Menu(gymnasium.Env):
+    """One step, in which each action pays its own row of `DISHES`, with some noise."""
+
+    DISHES = np.array([[9, 0, 1, 0, 2, 1], [0, 9, 1, 3, 0, 1], [6, 6, 0, 1, 1, 0], [2, 1, 9, 5, 5, 5]], float)
+    observation_space, action_space = gymnasium.spaces.Discrete(1), gymnasium.spaces.Discrete(4)
+
+    def __init__(self, objectives):
+        self.reward_names = [MARKUP, "it's $2$", "c", "d", "e", "f"][:objectives]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        size = len(self.reward_names)
+        return 0, self.DISHES[action, :size] + self.np_random.normal(0, 0.3, size), True, False, {}
+
+
+def menu(folder, objectives):
+    """A front whose policies are the dishes."""
+    modules = {f"dish{index}": module(row) for index, row in enumerate(np.eye(4).tolist())}
+    stages = [{"layer": "main", "kind": "front", "steps": 300, "args": {"scoring_episodes": 20}}]
+    keys = {"env": {"args": {"objectives": objectives}}, "eval": {"episodes": 9}, "stages": stages}
+    return hmodrl.train(config(Menu, layers={"main": {"modules": modules}}, **keys), folder, progress_bar=False).folder

@@ -105,7 +105,7 @@ class QLearning(ReplayLearning):
     def metrics(self) -> dict[str, float]:
         name, found = self.job.layer.name, super().metrics()
         for member, success in zip(self.collector.members, self.collector.success(), strict=True):
-            if not np.isnan(success):
+            if not (np.isnan(success) or member.settings.objective.is_plain_reward):
                 found[f"modules/{name}/{member.name}/success"] = float(success)
         found[f"train/{name}/epsilon"] = self.behaviour.explorer.epsilon
         return found | ({f"train/{name}/return": float(np.mean(self.returns))} if self.returns else {})

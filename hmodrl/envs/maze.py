@@ -21,6 +21,7 @@ class Maze(gymnasium.Env):
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 20}  # noqa: RUF012
+    legend = {"goal": (52, 168, 83), "agent": (220, 30, 30)}  # noqa: RUF012
 
     def __init__(
         self, layout: int = 0, map: MapSource | None = None, closed: list[tuple[int, int]] | None = None,
@@ -58,7 +59,7 @@ class Maze(gymnasium.Env):
         return self._seen(), reward, reward > 0, False, {}
 
     def render(self) -> Any:
-        marks = {(52, 168, 83): self.goal, (220, 30, 30): self.at}
+        marks = {self.legend["goal"]: self.goal, self.legend["agent"]: self.at}
         colours = {self.grid.cells[at[0] // 1, at[1] // 1]: colour for colour, at in marks.items()}
         walls = {self.grid.cells[cell]: (120, 72, 40) for cell in self.grid.cells.keys() - self.floor}
         return self.grid.picture(walls | colours, max(320 // max(self.grid.shape), 1))

@@ -3,6 +3,7 @@
 Office and Craft follow the rules of Toro Icarte et al. (2022), Reward Machines. None pays a reward or ever ends.
 """
 
+from itertools import cycle
 from typing import Any
 
 import gymnasium
@@ -12,7 +13,16 @@ from gymnasium import spaces
 from hmodrl.envs.grid import STRAIGHT, Grid, Position
 from hmodrl.errors import UserError
 
-COLOURS = [(120, 72, 40), (66, 133, 244), (171, 71, 188), (52, 168, 83), (251, 188, 5), (0, 172, 193), (255, 112, 67)]
+COLOURS = [
+    (120, 72, 40),
+    (66, 133, 244),
+    (171, 71, 188),
+    (52, 168, 83),
+    (251, 188, 5),
+    (0, 172, 193),
+    (255, 112, 67),
+    (96, 125, 139),
+]
 AGENT = (220, 30, 30)
 # A thin wall lies between two cells, so these rows and columns alternate between walls and cells.
 OFFICE = """
@@ -54,6 +64,7 @@ class Things(gymnasium.Env):
             raise UserError(f"slip is a probability, and is {slip}.")
         self.grid, self.successors, self.things, self.starts, self.slip = grid, successors, things, starts, slip
         self.event_names, self.render_mode = tuple(sorted(set(things.values()))), render_mode
+        self.legend = {"agent": AGENT} | dict(zip(self.event_names, cycle(COLOURS)))
         self._seen = np.transpose([np.unique(axis, return_inverse=True)[1] for axis in np.transpose(grid.positions)])
         self.observation_space, self.action_space = spaces.MultiDiscrete(self._seen.max(0) + 1), spaces.Discrete(4)
 
@@ -70,7 +81,7 @@ class Things(gymnasium.Env):
         return self._seen[self.cell].copy(), 0.0, False, False, {thing: True} if thing else {}
 
     def render(self) -> Any:
-        colours = {cell: COLOURS[self.event_names.index(name) % len(COLOURS)] for cell, name in self.things.items()}
+        colours = {cell: self.legend[name] for cell, name in self.things.items()}
         return self.grid.picture(colours | {self.cell: AGENT}, max(320 // max(self.grid.shape), 1))
 
 

@@ -55,6 +55,9 @@ class Trainer(Protocol):
     reads_settings: bool = True
     """False if it has no use for `job.settings`, so that a `trainer` key typed for it alone is refused."""
 
+    chooses: bool = False
+    """True if `finish` gives `chosen`. TensorBoard is then told the run's settings at its end."""
+
     from_data: str | None = None
     """The kind of trainer that does its work from `job.data`. That one's `steps`, and its job's, count updates."""
 

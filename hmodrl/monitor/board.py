@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,6 @@ MAX_MODULES = 64  # in a layer, the busiest whose accumulators are logged
 MIN_FRAMES = 24
 VIDEO_SHARE = 0.005  # of the training time: frames are drawn for this long, so a longer run gets a longer video
 OVERVIEW = "Overview"  # a capital sorts first, so TensorBoard opens on this group
-LEADING = ("name", "seed", "env.id", "gamma", "trainer.learning_rate")  # the table opens on five that `differ`
 
 
 def control(turns: Turns) -> dict[str, float]:
@@ -74,23 +73,18 @@ class Board:
         for step in sorted(by_step):
             self.scalars(by_step[step], step)
 
-    def introduce(self, hierarchy: Hierarchy, config: settings.Config) -> None:
-        """The Custom Scalars layout and the hyperparameters, which a run writes once, as it starts."""
-        layout = TensorProto(dtype=DT_STRING, string_val=[_layout(hierarchy).SerializeToString()])
-        self._add(0, Summary.Value(tag="custom_scalars__config__", tensor=layout, metadata=_for("custom_scalars")))
-        flat = flat_settings(config)
-        types = {str: api_pb2.DATA_TYPE_STRING, bool: api_pb2.DATA_TYPE_BOOL}
-        experiment = api_pb2.Experiment()
-        for key, value in flat.items():
-            kind = types.get(type(value), api_pb2.DATA_TYPE_FLOAT64)
-            experiment.hparam_infos.add(name=key, type=kind, differs=key in LEADING)
-        for tag in ("result/return", "result/return_std", "result/env_steps", "result/seconds", "eval/return"):
-            experiment.metric_infos.add(name=api_pb2.MetricName(tag=tag))
+    def layout(self, hierarchy: Hierarchy, logged: Mapping[str, list[str]] = {}, step: int = 0) -> None:
+        """Of Custom Scalars. `logged` are the modules of each layer whose accumulators have been written."""
+        layout = TensorProto(dtype=DT_STRING, string_val=[_layout(hierarchy, logged).SerializeToString()])
+        self._add(step, Summary.Value(tag="custom_scalars__config__", tensor=layout, metadata=_for("custom_scalars")))
+
+    def settings(self, config: settings.Config) -> None:
+        """TensorBoard keeps a run's first. With no list of columns from any run, it shows the keys of them all."""
         session = plugin_data_pb2.SessionStartInfo(start_time_secs=time.time())
-        for key, value in flat.items():
+        for key, value in flat_settings(config).items():
             field = {str: "string_value", bool: "bool_value"}.get(type(value), "number_value")
             setattr(session.hparams[key], field, value)
-        self._hparams(experiment=experiment, session_start_info=session)
+        self._hparams(session_start_info=session)
 
     def _hparams(self, **parts: Any) -> None:
         for name, part in parts.items():
@@ -105,7 +99,8 @@ class Board:
         vector = score.get("vector_return_mean", ())
         found |= {f"return/{k}": x for k, x in zip(score.get("reward_names", range(len(vector))), vector, strict=True)}
         found |= {"env_steps": step, "seconds": summary["train_seconds"]}
-        self.scalars({f"result/{name}": value for name, value in found.items()}, step)
+        first = {f"{OVERVIEW}/return": found["return"]}  # and so the first metric of HParams
+        self.scalars({f"result/{name}": value for name, value in found.items()} | first, step)
         self._hparams(session_end_info=plugin_data_pb2.SessionEndInfo(status=api_pb2.STATUS_SUCCESS))
 
     def episode(
@@ -124,7 +119,7 @@ class Board:
         for _ in moments:
             pass
         recording = player.recorder.recording()
-        self._accumulators(recording)
+        self.layout(hierarchy, self._accumulators(recording), step)
         if not checked:
             self.scalars(control(recording), step)
         self._image("episode", frames[0], video.gif(frames, small=False), step)
@@ -132,18 +127,21 @@ class Board:
         if maps := value_maps(hierarchy, task, recording):
             self._image("values", sheet := draw_maps(maps), png(sheet), step)
 
-    def _accumulators(self, recording: Recording) -> None:
+    def _accumulators(self, recording: Recording) -> dict[str, list[str]]:
         """Every accumulator against its threshold, by the step of the episode. A closed threshold is drawn at 1."""
-        curves = {}
+        curves, logged = {}, dict[str, list[str]]()
         for layer, trace in recording.traces.items():
             if trace.accumulators is not None and trace.fired is not None:
+                curves[f"abam/{layer}/ceiling"] = np.ones(len(recording.step))
                 for index in recording.busiest(layer, MAX_MODULES):
-                    tag = f"abam/{layer}/{recording.names[layer].modules[index]}"
+                    logged.setdefault(layer, []).append(name := recording.names[layer].modules[index])
+                    tag = f"abam/{layer}/{name}"
                     curves[f"{tag}/accumulator"] = trace.accumulators[:, index]
                     curves[f"{tag}/threshold"] = np.minimum(trace.thresholds[:, index], 1)
                     curves[f"{tag}/fired"] = trace.fired[:, index]
         for step, row in enumerate(np.array(list(curves.values()), float).T.tolist()):
             self.scalars(dict(zip(curves, row, strict=True)), step)
+        return logged
 
     def _image(self, name: str, picture: Image.Image, encoded: bytes, step: int) -> None:
         image = Summary.Image(width=picture.width, height=picture.height, encoded_image_string=encoded)
@@ -157,29 +155,27 @@ def _for(plugin: str, content: bytes = b"") -> SummaryMetadata:
     return SummaryMetadata(plugin_data=SummaryMetadata.PluginData(plugin_name=plugin, content=content))
 
 
-def _layout(hierarchy: Hierarchy) -> layout_pb2.Layout:
-    """Charts name their curves by regular expressions."""
-    learning = {"return": ["eval/return$", "train/.*/return$"]}
-    accumulators = {}
+def _layout(hierarchy: Hierarchy, logged: Mapping[str, list[str]]) -> layout_pb2.Layout:
+    """A run has one colour, so a threshold is the edge of a band. Other charts name their tags by patterns."""
+    layout = layout_pb2.Layout()
+
+    def lines(category: Any, title: str, *patterns: str) -> None:
+        category.chart.add(title=title, multiline=layout_pb2.MultilineChartContent(tag=patterns))
+
+    lines(learning := layout.category.add(title="Learning and control"), "return", "eval/return$", "train/.*/return$")
+    accumulators = layout.category.add(title="One episode: a module fires when its accumulator enters the band")
+    modules = layout.category.add(title="Modules")
     for layer in hierarchy.layers:
         name = re.escape(layer.name)
         if len(layer.members) > 1:
-            learning[f"{layer.name}: share of control"] = [f"control/{name}/.*/share$"]
-            learning[f"{layer.name}: switches per 1,000 steps"] = [f"control/{name}/.*/switches$"]
-        if hasattr(layer.arbiter, "decay"):
-            accumulators[f"{layer.name}: accumulators and thresholds in one episode"] = {
-                module: [f"abam/{name}/{re.escape(module)}/(accumulator|threshold)$"]
-                for module in layer.names[:MAX_MODULES]
-            }
-    modules = {
-        f"{layer.name}: {metric}": [f"modules/{re.escape(layer.name)}/.*/{metric}$"]
-        for layer in hierarchy.layers
-        if any(member.settings.kind == "dqn" and not member.settings.frozen for member in layer.members)
-        for metric in ("success", "value", "loss")
-    }
-    layout = layout_pb2.Layout()
-    for title, charts in ({"Learning and control": learning} | accumulators | {"Modules": modules}).items():
-        category = layout.category.add(title=title)
-        for heading, tags in charts.items():
-            category.chart.add(title=heading, multiline=layout_pb2.MultilineChartContent(tag=tags))
+            lines(learning, f"{layer.name}: share of control", f"control/{name}/.*/share$")
+            lines(learning, f"{layer.name}: switches per 1,000 steps", f"control/{name}/.*/switches$")
+        for module in logged.get(layer.name, ()):
+            tag, chart = f"abam/{layer.name}/{module}", accumulators.chart.add(title=f"{layer.name}: {module}")
+            chart.margin.series.add(
+                value=f"{tag}/accumulator", lower=f"{tag}/threshold", upper=f"abam/{layer.name}/ceiling"
+            )
+        if learners := [m.settings for m in layer.members if m.settings.kind == "dqn" and not m.settings.frozen]:
+            for metric in ("success", "value", "loss")[all(x.objective.is_plain_reward for x in learners) :]:
+                lines(modules, f"{layer.name}: {metric}", f"modules/{name}/.*/{metric}$")
     return layout

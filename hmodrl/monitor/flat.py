@@ -11,7 +11,8 @@ Flat = dict[str, str | float | bool]
 
 def flat_settings(config: settings.Config) -> Flat:
     """Unset keys are left out, and so is what a module only takes over from the run: `gamma` and `network`."""
-    flat = dict(leaves(config.model_dump(mode="json", exclude={"env": {"statistics"}}, fallback=_text)))
+    measured: Any = {"env": {"statistics"}, "layers": {"__all__": {"checked"}}}
+    flat = dict(leaves(config.model_dump(mode="json", exclude=measured, fallback=_text)))
     for layer_name, layer in config.layers.items():
         for name in layer.modules:
             for key in ("gamma", *(f"network.{option}" for option in settings.Network.model_fields)):

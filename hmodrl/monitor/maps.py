@@ -60,7 +60,7 @@ def value_maps(hierarchy: Hierarchy, task: Task, recording: Recording) -> list[V
 
 def _plane(task: Task, recording: Recording) -> tuple[str, np.ndarray, np.ndarray] | None:
     """A part that is a place, its value at each place in row-major order, and the floor `[rows, columns]`."""
-    floor = _floor(task)
+    floor = floor_of(task)
     for name in sorted(recording.obs, key=lambda name: name != "cell"):
         part, seen = task.spaces.parts[name], recording.obs[name]
         if floor is not None and not part.shape and part.classes == floor.sum() <= MAX_PLACES:
@@ -75,7 +75,7 @@ def _plane(task: Task, recording: Recording) -> tuple[str, np.ndarray, np.ndarra
     return None
 
 
-def _floor(task: Task) -> np.ndarray | None:
+def floor_of(task: Task) -> np.ndarray | None:
     """From one of our maps, or from a Gymnasium grid world such as FrozenLake or CliffWalking."""
     with task.open() as wrapped:
         env = wrapped.unwrapped

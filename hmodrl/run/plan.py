@@ -84,6 +84,11 @@ def trainer_class(stage: settings.Stage) -> Any:
     return kinds.adapted(kinds.find("trainer", stage.kind, "stages"), Trainer)
 
 
+def chooses_settings(config: settings.Config) -> bool:
+    """Whether some settings may be known only once it has trained."""
+    return any(stage.kind != "dqn" and trainer_class(stage).chooses for stage in config.stages or ())
+
+
 def open_task(env: settings.Env) -> Task:
     """A map file becomes its rows, so that a saved run needs no other file."""
     source = env.args.get("map", env.map)

@@ -5,30 +5,21 @@ import os
 from pathlib import Path
 
 from hmodrl import schema
-from hmodrl.config.build import build
 from hmodrl.errors import UserError
-from hmodrl.hierarchy.evaluate import evaluate
-from hmodrl.hierarchy.hierarchy import Hierarchy
-from hmodrl.hierarchy.record import Recorder
-from hmodrl.monitor.canvas import png
-from hmodrl.monitor.maps import value_maps
 from hmodrl.monitor.report import SIGNATURE, page
 from hmodrl.monitor.report.compare import grouped, representatives
-from hmodrl.monitor.report.findings import findings
-from hmodrl.monitor.report.runs import Curves, Episode, Run, Summary
-from hmodrl.monitor.video import scene
-from hmodrl.run import SCORING
+from hmodrl.monitor.report.findings import of_result
+from hmodrl.monitor.report.runs import Curves, Run, Summary
+from hmodrl.monitor.report.tradeoffs import tradeoffs
+from hmodrl.objectives.preference import component_names
 from hmodrl.run.api import reopen
-from hmodrl.run.folder import CURVES, RUN, SUMMARY, read_config
-from hmodrl.run.plan import Plan
-from hmodrl.run.process import using_threads
-from hmodrl.run.review import first_episode, new_file
+from hmodrl.run.folder import CURVES, RUN, SUMMARY, open_run, read_config
+from hmodrl.run.playing import play, play_tradeoffs
+from hmodrl.run.review import new_file
 from hmodrl.storage import inside, read_json, replacing
 
 REPORT = "report.html"
 MAX_DETAILED = 8  # runs with a section of their own
-EPISODES = 5  # played to see which modules fire
-STEPS, STEPS_AMONG_SEVERAL = 1000, 300  # of the episode that the page plays
 
 
 def report(*runs: str | Path, output: str | Path | None = None, trust: bool = False, force: bool = False) -> Path:
@@ -47,13 +38,20 @@ def report(*runs: str | Path, output: str | Path | None = None, trust: bool = Fa
     groups = grouped(found)
     detailed = representatives(groups, MAX_DETAILED)
     for folder, run in zip(folders, found, strict=True):
-        steps = (STEPS_AMONG_SEVERAL if len(found) > 1 else STEPS) * any(run is other for other in detailed)
+        plan, is_detailed = None, any(run is other for other in detailed)
         try:
-            _play(run, reopen(folder, trust=trust), steps)
+            plan = reopen(folder, trust=trust)
+            if plan.task.exists:
+                play(run, plan, is_detailed, alone=len(found) == 1)
         except Exception as error:  # its curves and settings are still worth a page
             reason = str(error) if isinstance(error, UserError) else repr(error)
             run.findings.append(f"It cannot be played. {reason}")
             logging.getLogger(__name__).warning("%s is reported without an episode. %s", run.label, reason)
+        if is_detailed:
+            run.needs_trust = _needs_trust(folder)
+            run.tradeoffs = tradeoffs(run, plan.hierarchy if plan else None)
+            if run.tradeoffs and run.episodes:
+                play_tradeoffs(run, run.tradeoffs, folder, trust, alone=len(found) == 1)
     text = page(found, groups, detailed)
     with replacing(path) as scratch:
         scratch.write_text(text, "utf-8", "replace")
@@ -85,33 +83,17 @@ def _read(folder: Path, root: Path) -> Run:
         path = inside(folder, name)
         return schema.parse(model, read_json(path), str(path)) if path.is_file() else None
 
-    config = read_config(folder, trust=False)[0]  # reading a config imports nothing
+    config, spaces = read_config(folder, trust=False)  # reading a config imports nothing
     summary, curves = checked(Summary, SUMMARY), checked(Curves, CURVES) or Curves()
-    run = Run(folder.relative_to(root).as_posix(), config, summary, curves.curves)
-    if summary is None:
-        run.findings.append("It is unfinished, and shown as it was last saved. hmodrl resume goes on with it.")
-    elif summary.eval.capped_episodes:
-        run.findings.append(f"{summary.eval.capped_episodes} of its episodes never ended, and were stopped.")
+    typed = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder  # in the page's commands
+    run = Run(folder.relative_to(root).as_posix(), config, summary, curves.curves, typed, component_names(spaces))
+    run.findings += of_result(summary)
     return run
 
 
-def _play(run: Run, plan: Plan, steps: int) -> None:
-    """Gives `run` its recording and findings, and an episode of at most `steps`, unless that is 0."""
-    config, hierarchy, task = plan.config, plan.hierarchy, plan.task
-    recorder, episodes = Recorder(hierarchy, task), min(config.eval.episodes, EPISODES)
-    with using_threads(1):
-        evaluate(hierarchy, task, episodes, (config.seed, SCORING), config.eval.max_steps, watch=recorder)
-        run.recording = recorder.recording(episodes)
-        run.findings += findings(hierarchy, _untrained(plan), run.recording, run.curves)
-        if steps:
-            player = first_episode(plan, steps)
-            frames = [png(scene(frame)) for _, frame in player if frame is not None]
-            recording = player.recorder.recording()
-            run.episode = Episode(recording, frames, value_maps(hierarchy, task, recording))
-
-
-def _untrained(plan: Plan) -> Hierarchy:
-    unloaded = {
-        name: {"modules": {key: {"load": None} for key in layer.modules}} for name, layer in plan.config.layers.items()
-    }
-    return build(schema.changed(plan.config, {"layers": unloaded}, "config"), plan.task.spaces)
+def _needs_trust(folder: Path) -> bool:
+    try:
+        open_run(folder).require_harmless(stages=False)
+    except UserError:
+        return True
+    return False

@@ -10,11 +10,11 @@ from hmodrl.hierarchy.evaluate import MAX_ENVS, Scores, evaluate
 from hmodrl.hierarchy.record import Recorder
 from hmodrl.hierarchy.rollout import Step
 from hmodrl.monitor.board import Board
-from hmodrl.objectives.preference import as_weights
+from hmodrl.objectives.preference import as_weights, component_names
 from hmodrl.run import SCORING
 from hmodrl.run.data import estimated
 from hmodrl.run.folder import SUMMARY, TENSORBOARD
-from hmodrl.run.plan import Plan
+from hmodrl.run.plan import Plan, chooses_settings
 from hmodrl.run.preferring import act_as_preferred
 from hmodrl.run.process import using_threads
 from hmodrl.run.progress import Progress
@@ -81,9 +81,11 @@ def conclude(plan: Plan, progress: Progress, folder: Path, progress_bar: bool) -
         } | progress.extras
         summary |= {"calibration_steps": CALIBRATION_STEPS} if config.env.statistics else {}
         board.result(summary)
+        if chooses_settings(config):
+            board.settings(config)
     if "front" in summary:
         from hmodrl.monitor.front import plot_front  # matplotlib is slow to import
 
-        plot_front(summary, inside(folder, "front.png"))
+        plot_front(summary, component_names(plan.task.spaces), inside(folder, "front.png"))
     write_json(folder / SUMMARY, summary)
     return summary

@@ -18,7 +18,7 @@ from hmodrl.hierarchy.trainer import Job, Trainer
 from hmodrl.monitor.board import Board
 from hmodrl.offline.kept import Keeper
 from hmodrl.run.folder import overridden, save_config
-from hmodrl.run.plan import Plan, trainer_maker
+from hmodrl.run.plan import Plan, chooses_settings, trainer_maker
 from hmodrl.run.process import STOP_SIGNALS, stop_requests, using_threads
 from hmodrl.run.progress import Progress, restoring, save_checkpoint
 from hmodrl.run.selection import Selection
@@ -81,7 +81,9 @@ class Training:
             self._board = self.logdir and stack.enter_context(closing(Board(self.logdir, start + bool(start))))
             if not start:
                 if self._board:
-                    self._board.introduce(self.plan.hierarchy, config)
+                    self._board.layout(self.plan.hierarchy)
+                    if self.in_memory or not chooses_settings(config):
+                        self._board.settings(config)
                 self._save(None)
             while progress.stage < len(stages) and not self.halted:
                 self._train(stages[progress.stage], progress.stage == len(stages) - 1)

@@ -84,6 +84,7 @@ class CheckTrainer(Trainer):
     """
 
     needs_members = keeps_best = reads_settings = False
+    chooses = True
     from_data: str | None = "estimate"
 
     def __init__(

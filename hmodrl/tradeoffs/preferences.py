@@ -69,8 +69,7 @@ def prefer(
             "This agent has no checked policies for a preference to choose from. "
             "Train it with experiment=per_objective or pareto, or add a stage of kind check."
         )
-    usable = set(layer.names) - {member.name for member in layer.members if member.settings.threshold == "closed"}
-    offered = {i: x for i, x in enumerate(layer.checked.policies) if set(opened(x)) <= usable and point in (None, i)}
+    offered = {index: policy for index, policy in usable(layer).items() if point in (None, index)}
     if not offered:
         raise UserError(f"Every checked policy of {layer.name} needs a module that is closed or gone.")
     policies = list(offered.values())
@@ -82,8 +81,8 @@ def prefer(
         why = "too few episodes were checked: give the run more steps" if known else "it has changed since its check"
         raise Unmet(f"at_least cannot be promised of this agent, because {why}.")
 
-    said = weights * _say(layer, len(names))
-    choice = best_mixture(returns, _margins(policies, CONFIDENCE), said if said.any() else weights, floors)
+    said = weights * say_of(layer, len(names))
+    choice = best_mixture(returns, margins_of(policies, CONFIDENCE), said if said.any() else weights, floors)
     if not choice.met:
         nearest = ", ".join(f"{n}: {_down(x)}" for n, x in zip(names, choice.floors, strict=True) if x > -math.inf)
         raise Unmet(f"at_least cannot be met by the checked policies. The nearest that can is {{{nearest}}}.")
@@ -92,12 +91,18 @@ def prefer(
     layer.mixture = Mixture([runnable(offered[key], layer, str(key)) for key in keys], shares.tolist())
 
     mean = shares @ returns[acting] if known and policies[0].episodes else np.full(len(names), np.nan)
-    width = shares @ _margins(policies, (1 + CONFIDENCE) / 2)[acting]  # they met the same episodes, so errors add
+    width = shares @ margins_of(policies, (1 + CONFIDENCE) / 2)[acting]  # they met the same episodes, so errors add
     labels: dict[str, float] = {}
     for key, share in zip(keys, shares.tolist(), strict=True):
         label = " + ".join(opened(offered[key]))
         labels[f"{label} ({key})" if label in labels else label] = share
     return Expectation(names, mean, mean - width, mean + width, labels, layer.checked.estimated)
+
+
+def usable(layer: Layer) -> dict[int, settings.Policy]:
+    """By number, the checked policies that need no module which is closed or gone."""
+    names = {member.name for member in layer.members if member.settings.threshold != "closed"}
+    return {i: x for i, x in enumerate(layer.checked.policies if layer.checked else ()) if set(opened(x)) <= names}
 
 
 def alone(name: str) -> dict[str, Any]:
@@ -161,7 +166,7 @@ def fingerprint(hierarchy: Hierarchy) -> int:
     return found
 
 
-def _say(layer: Layer, components: int) -> np.ndarray:
+def say_of(layer: Layer, components: int) -> np.ndarray:
     """The `weight` of a component's own module multiplies the preference for it, and closing the module makes it 0."""
     say = np.ones(components)
     for member in layer.members:
@@ -171,7 +176,7 @@ def _say(layer: Layer, components: int) -> np.ndarray:
     return say
 
 
-def _margins(policies: list[settings.Policy], level: float) -> np.ndarray:
+def margins_of(policies: list[settings.Policy], level: float) -> np.ndarray:
     """Student's t times the standard error, `[policies, components]`."""
     episodes = np.array([[policy.episodes] for policy in policies])
     margins = stdtrit(np.maximum(episodes - 1, 1), level) * np.array([policy.errors for policy in policies])

@@ -33,6 +33,7 @@ class SearchTrainer(Trainer):
     """
 
     needs_members = keeps_best = reads_settings = False
+    chooses = True
     gamma = 1.0
 
     def __init__(

@@ -7,7 +7,6 @@ import toys
 from PIL import Image
 from scripted import MARKUP, scripted
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
-from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 import hmodrl
@@ -41,14 +40,6 @@ def test_one_episode_is_logged_in_full_with_its_shares_of_control(board):
     assert scalars("control/main/eager/share") == pytest.approx([2 / 3])
     assert scalars(f"control/main/{MARKUP}/switches") == pytest.approx([2000 / 6])
     assert scalars("result/return") + scalars("result/return/1") == [6, 2]
-
-
-def test_the_layout_puts_each_accumulator_on_one_chart_with_its_threshold(board):
-    (value,) = board["custom_scalars__config__"]
-    charts = {c.title: c.multiline.tag for x in Layout.FromString(value.tensor.string_val[0]).category for c in x.chart}
-    for name in ("eager", MARKUP, "shut"):
-        drawn = {tag for tag in board for pattern in charts[name] if re.match(pattern, tag)}
-        assert drawn == {f"abam/main/{name}/accumulator", f"abam/main/{name}/threshold"}
 
 
 def test_the_hyperparameters_are_the_settings(board):

@@ -1,19 +1,19 @@
 import html
 import json
-import os
 import re
-import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import toys
+from matplotlib.figure import Figure
 from scripted import MARKUP, module, scripted
 
 import hmodrl
-from hmodrl.monitor.report.compare import estimate, undominated
-
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+from hmodrl.monitor.front import draw_front
+from hmodrl.monitor.report.charts import by_stage
+from hmodrl.monitor.report.compare import estimate
 
 
 def text_of(report):
@@ -25,52 +25,6 @@ def edit(path, change):
     data = json.loads(path.read_text())
     change(data)
     path.write_text(json.dumps(data))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
-
-
-def test_in_a_browser_the_slider_moves_frame_and_bars_and_names_stay_text(browser, tmp_path):
-    closing = "</script><b>y</b>"
-    scripted(tmp_path / "runs" / "<b>a", MARKUP, name=MARKUP)
-    scripted(tmp_path / "runs" / "other", closing)
-    report = hmodrl.report(tmp_path / "runs", trust=True)
-    page, errors, requests = browser.new_page(), [], []
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(report.as_uri())
-
-    def shown(step):
-        player = page.locator(".player:visible")
-        player.locator("input").fill(str(step))
-        widths = player.locator(".bar").evaluate_all("bars => bars.map(bar => bar.style.width)")
-        texts = [player.locator(part).inner_text() for part in (".winner .name", ".why")]
-        return player.locator(".frame").get_attribute("src"), widths[1], *texts
-
-    page.select_option("#chosen", label=f"<b>a · {MARKUP} · seed 0 · return 6")
-    before, after = shown(0), shown(2)
-    assert before[0] != after[0]
-    assert (before[1:3], after[1:3]) == (("50%", "eager"), ("87.5%", MARKUP))
-    assert f"{MARKUP} fires, with its accumulator at 0.88" in after[3]
-    assert page.locator(".chosen:visible").all_inner_texts() == ["7"]
-    page.locator(".player:visible .on").click()
-    assert page.locator(".player:visible input").input_value() == "3"
-    page.locator(".timeline:visible svg").first.click(position={"x": 2, "y": 5})
-    assert page.locator(".player:visible input").input_value() == "0"
-    page.select_option("#chosen", index=1)
-    assert shown(5)[2] == closing
-    assert page.locator("b").count() == 0
-    assert errors == []
-    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
 
 
 def test_the_interquartile_mean_ignores_the_outer_quarters():
@@ -86,10 +40,6 @@ def test_the_interval_is_that_of_the_exact_bootstrap():
     assert high - low == pytest.approx(2 * 1.96 * 1.09 * scores.std() / 20, rel=0.2)  # 1.09: the IQM's inefficiency
 
 
-def test_a_point_that_another_matches_and_beats_is_off_the_front():
-    assert undominated(np.array([[1, 3], [1, 2], [2, 1], [2, 1], [0, 0]])).tolist() == [True, False, True, True, False]
-
-
 def test_runs_that_differ_only_in_seed_are_one_group(tmp_path):
     for seed, steps in ((0, 6), (1, 6), (0, 9)):
         scripted(tmp_path / f"{seed}_{steps}", seed=seed, env={"max_steps": steps})
@@ -97,7 +47,7 @@ def test_runs_that_differ_only_in_seed_are_one_group(tmp_path):
     text = text_of(hmodrl.report(tmp_path, trust=True))
     assert "run env.max_steps=6 2 4 2 to 6 run env.max_steps=9 1 9" in text
     assert "Settings that differ Key run env.max_steps=6 run env.max_steps=9 env.max_steps 6 9 Every run" in text
-    assert "Pareto front of the runs' returns" in text
+    assert "The runs' returns" in text
 
 
 def test_what_a_search_chose_does_not_split_a_group(tmp_path):
@@ -110,7 +60,7 @@ def test_what_a_search_chose_does_not_split_a_group(tmp_path):
         edit(run / "summary.json", lambda x, c=chosen: x.update(chosen={"layers.main.modules": c}, front=[[1, 2]]))
     text = text_of(hmodrl.report(tmp_path, trust=True))
     assert "None but the seed" in text
-    assert "Pareto front of discounted returns" in text
+    assert "The runs' fronts, discounted" in text
 
 
 def test_modules_that_never_fire_are_pointed_out_with_the_cause(tmp_path):
@@ -179,3 +129,36 @@ def test_a_folder_with_no_run_and_a_damaged_summary_are_named(cli, tmp_path):
     assert "nowhere is not a run's folder" in cli("report", "nowhere")[2]
     edit(scripted(tmp_path / "run") / "summary.json", lambda summary: summary["eval"].update(return_mean=MARKUP))
     assert "summary.json.eval.return_mean" in cli("report", "run")[2]
+
+
+def test_a_return_far_below_the_optimum_is_pointed_out(tmp_path):
+    run = scripted(tmp_path)
+    for optimum, is_flagged in ((7, False), (18, True)):
+        edit(run / "summary.json", lambda summary, x=optimum: summary["eval"].update(optimum=x))
+        assert ("far below the optimum" in text_of(hmodrl.report(run, trust=True))) == is_flagged
+
+
+def test_a_plain_reward_is_never_said_to_be_reached_and_objectives_are_in_words(tmp_path, maze_run):
+    toys.train(tmp_path / "plain", toys.OneState, steps=400, log_points=10)
+    plain, maze = (
+        text_of(hmodrl.report(tmp_path / "plain", trust=True)),
+        text_of(hmodrl.report(maze_run.folder, output=tmp_path / "maze.html")),
+    )
+    assert "main: loss" in plain and "objective reached" not in plain and "learns to earn the reward" in plain
+    assert "places: objective reached" in maze and "learns to reach cell" in maze
+    assert "gains by how sure the module is of its choice" in maze
+
+
+def test_no_line_joins_two_stages():
+    pieces = by_stage(np.array([10, 20, 30, 40, 50]), SimpleNamespace(stage_ends=[20, 50]))
+    assert [piece.tolist() for piece in pieces] == [[0, 1], [2, 3, 4]]
+
+
+def test_no_two_labels_of_a_front_overlap():
+    points = np.random.default_rng(0).normal(size=(60, 2)) ** 3
+    axes = (figure := Figure((5, 4), layout="constrained")).subplots()
+    draw_front(axes, points, ["$a", "b$"], (0, 1), [str(index) for index in range(60)])
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in axes.texts]
+    assert len(boxes) > 15 and all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("$a", "b$")

@@ -252,7 +252,7 @@ def test_tiles_serve_a_continuous_floor_and_skills_one_that_no_table_can_hold(no
     agent.set_task(task := {"sequence": ["east", "west"], "never": ["spill"]})
     length, done = play(agent, task, Floor(noise))
     assert done and length < 30
-    _, state = agent.predict(Floor(noise).reset(seed=1)[0])
+    agent.predict(Floor(noise).reset(seed=1)[0])
     assert agent.hierarchy["skills"].names[agent.traces["skills"].winner[0]] == ("east" if noise else "route")
     assert [leg["to"].split()[0] for leg in agent.why()["plan"].plan["legs"]] == ["east", "west"]
 

@@ -31,11 +31,6 @@ def estimate(scores: np.ndarray) -> Estimate:
     return Estimate(trim_mean(scores, 0.25, axis=0), low, high)
 
 
-def undominated(points: np.ndarray) -> np.ndarray:
-    """Which of `points`, `[points, objectives]`, no other matches in every objective and beats in one."""
-    return np.array([not ((points >= point).all(1) & (points > point).any(1)).any() for point in points])
-
-
 def differing(settings: Sequence[Flat]) -> list[str]:
     keys = dict.fromkeys(key for flat in settings for key in flat)
     return [key for key in keys if len({flat.get(key) for flat in settings}) > 1]
@@ -53,7 +48,7 @@ class Group:
     @property
     def task(self) -> str:
         env = self.runs[0].config.env
-        return str(env.id or env.factory)
+        return str(env.id or env.factory or "data alone")
 
     @property
     def scores(self) -> list[float]:
@@ -62,6 +57,12 @@ class Group:
     @cached_property
     def score(self) -> Estimate | None:
         return estimate(np.array(self.scores)) if self.scores else None
+
+    @property
+    def last_check(self) -> float | None:
+        """Where its curve ends, if any run's score is that of earlier parameters."""
+        ends = [(run.kept, run.curves["eval/return"][-1]) for run in self.runs if run.kept]
+        return float(trim_mean([x[1] for _, x in ends], 0.25)) if any(kept != x for kept, x in ends) else None
 
     def curve(self, tag: str) -> tuple[np.ndarray, Estimate] | None:
         """The steps that all its runs cover, and the estimate at each. Finished runs, if any, speak alone."""
