@@ -15,6 +15,7 @@ Observation = dict[str, Array]  # part name → [envs, *part shape]
 State = Any  # None before the first step, and then arrays with a leading [envs] axis, in nested dicts
 
 NO_WEIGHTS: Mapping[str, np.ndarray] = MappingProxyType({})  # of a part that has nothing to save
+_WIDENED = [(..., *[None] * (axes - 1)) for axes in range(16)]  # indices that give `[envs]` so many axes
 
 
 def namespace(array: Array) -> Any:
@@ -28,7 +29,14 @@ def floats(array: Array) -> Array:
 
 def largest(array: Array) -> Array:
     """The maximum over the last axis, which is kept."""
-    return array.max(-1, keepdims=True) if isinstance(array, np.ndarray) else array.amax(-1, keepdim=True)
+    if array.shape[-1] == 1:
+        return array
+    return np.maximum.reduce(array, -1, keepdims=True) if isinstance(array, np.ndarray) else array.amax(-1, True)
+
+
+def summed(array: Array, axis: int) -> Array:
+    """The axis is kept. NumPy's method would take twice as long on a small array."""
+    return np.add.reduce(array, axis, keepdims=True) if isinstance(array, np.ndarray) else array.sum(axis, True)
 
 
 def relu(array: Array) -> Array:
@@ -42,9 +50,16 @@ def count_to(n: int, like: Array) -> Array:
 
 def pick(array: Array, index: Array) -> Array:
     """`array[i, index[i]]` for each environment i."""
+    if array.shape[1] == 1:
+        return array[:, 0]
     return array[count_to(index.shape[0], index), index]
 
 
 def choose(condition: Array, new: Array, old: Array) -> Array:
     """`new` for the environments where `condition` holds, and `old` for the others."""
-    return namespace(condition).where(condition[(..., *[None] * (old.ndim - 1))], new, old)
+    return namespace(condition).where(condition[_WIDENED[old.ndim]], new, old)
+
+
+def seldom(condition: Array, new: Array, old: Array) -> Array:
+    """`choose`, for a condition that is mostly false everywhere. It may give `old` itself, so never write into it."""
+    return old if isinstance(condition, np.ndarray) and not np.count_nonzero(condition) else choose(condition, new, old)

@@ -22,7 +22,7 @@ def recipe(tmp_path, monkeypatch, capsys):
 
     def run(name):
         runpy.run_module(name, run_name="__main__", alter_sys=True)
-        del sys.modules[name]
+        sys.modules.pop(name, None)
         return capsys.readouterr().out.splitlines()
 
     return run

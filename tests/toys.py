@@ -255,6 +255,8 @@ class Scripted(gymnasium.Env):
 def agent(env, layers=None, **changes):
     """The flat DQN of `config`, as an object."""
     keys = {key: value for key, value in config("", **changes).items() if key not in ("env", "steps", "layers")}
+    if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
+        del keys["trainer"]["num_envs"]
     return hmodrl.Agent(env, layers, **keys)
 
 

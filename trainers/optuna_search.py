@@ -14,9 +14,9 @@ def score(trial: optuna.Trial) -> float:
         if trial.should_prune():
             raise optuna.TrialPruned
 
-    rate = trial.suggest_float("learning_rate", 1e-6, 1e-2, log=True)
-    agent = hmodrl.Agent("CartPole-v1", trainer={"learning_rate": rate, "replay_ratio": 0.1}, eval={"checks": 0})
-    return agent.learn(4000, callback=report).evaluate(10)["return_mean"]
+    rate = trial.suggest_float("learning_rate", 1e-5, 1e-2, log=True)
+    agent = hmodrl.Agent("CartPole-v1", trainer={"learning_rate": rate, "target_every": 20}, eval={"checks": 0})
+    return agent.learn(3000, callback=report).evaluate(10)["return_mean"]
 
 
 if __name__ == "__main__":

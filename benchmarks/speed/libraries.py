@@ -20,7 +20,7 @@ def hmodrl_config(work, network=None, trainer=None, **changes):
         "epsilon": EPSILON,
         "explore_share": EXPLORE_SHARE,
     }
-    as_the_peers = {"double": False, "n_step": 1, "max_repeat": 1, "reward_size": 1, "compile": True}
+    as_the_peers = {"double": False, "n_step": 1, "max_repeat": 1, "reward_size": 1, "huber": 1, "compile": True}
     return {
         "env": {"factory": make, "args": {"env_id": work.env}, "workers": 0},
         "steps": work.steps,

@@ -4,7 +4,7 @@
 """
 
 from hmodrl.abam.arbiters import FORBIDDEN
-from hmodrl.arrays import Array, count_to, floats, largest, namespace
+from hmodrl.arrays import Array, count_to, floats, largest, namespace, summed
 
 OWN_SAY = 1e-3  # in a tie-break, where it settles only what the other modules leave open
 
@@ -12,7 +12,7 @@ OWN_SAY = 1e-3  # in a tie-break, where it settles only what the other modules l
 def selection_probability(q: Array, temperature: float) -> Array:
     """The softmax over each module's actions, `[envs, modules, actions]`."""
     weights = namespace(q).exp(q / temperature)
-    return weights / weights.sum(-1, keepdims=True)
+    return weights / summed(weights, -1)
 
 
 def proposals(q: Array, is_open: Array, indifference: float) -> Array:
@@ -20,8 +20,10 @@ def proposals(q: Array, is_open: Array, indifference: float) -> Array:
 
     Among the actions within `indifference` of its best, it takes the one that the other open modules like best.
     """
+    if q.shape[1] == 1:
+        return q.argmax(2)
     voiced = q * is_open[..., None]
-    liking = voiced.sum(1, keepdims=True) - voiced + OWN_SAY * q
+    liking = summed(voiced, 1) - voiced + OWN_SAY * q
     return namespace(q).where(q >= -indifference, liking, FORBIDDEN).argmax(2)
 
 
@@ -29,5 +31,5 @@ def regret(q: Array, proposed: Array, is_open: Array) -> Array:
     """What each module loses if its worst open rival acts, squashed by 1 − e^(−x), `[envs, modules]`."""
     xp = namespace(q)
     wants = floats((proposed[..., None] == count_to(q.shape[2], q)) & is_open[..., None])
-    a_rival_wants = wants.sum(1, keepdims=True) > wants
+    a_rival_wants = summed(wants, 1) > wants
     return 1 - xp.exp(-largest(xp.where(a_rival_wants, -q, 0.0))[..., 0])

@@ -24,7 +24,7 @@ def print_score(score: dict[str, Any]) -> None:
         print(f"The task was done in {score['task_done']:.0%} of the episodes{steps}.")
     if "utility_mean" in score:
         print(f"Weighted by the preference: {score['utility_mean']:.4g}")
-    if (expected := score.get("expected")) and None not in expected["low"]:
+    if (expected := score.get("expected")) and None not in expected["low"] and expected["low"] != expected["high"]:
         intervals = ", ".join(f"{a:.4g} to {b:.4g}" for a, b in zip(expected["low"], expected["high"], strict=True))
         print(f"Expected of {' or '.join(expected['policies'])}: {intervals}")
     if score.get("capped_episodes"):

@@ -67,8 +67,9 @@ class RememberedView(PartialView):
     """The view, marked with what the episode's earlier views and actions have shown. It never reads the map.
 
     It keeps its place by dead reckoning. `marks` has three flags for each visible cell: it has been walked on or its
-    thing has been handled, it is a door that the carried key fits, and the mission names it. `info` gains three events
-    that are true only the first time: `new_door` opened, `new_thing` taken or opened, and `new_ground` seen.
+    thing has been handled, it is a door that the carried key fits, and the mission names it. `info` gains
+    events that are true only the first time: `new_door` opened, `new_thing` taken or opened, `new_sight` of a cell, and
+    `new_ground` walked on.
     """
 
     def __init__(self, env: gymnasium.Env) -> None:
@@ -93,7 +94,9 @@ class RememberedView(PartialView):
         obs, reward, terminated, truncated, info = self.env.step(action)
         (kind, colour, state), now = self.image[self.ahead].tolist(), obs["image"]
         ahead, new_door, new_thing = tuple((self._at + DIR_TO_VEC[self._facing]) % SIDE), False, False
-        if action == self._moves.forward and (kind in WALKABLE or (kind, state) == (DOOR, OPEN)):
+        walks = action == self._moves.forward and (kind in WALKABLE or (kind, state) == (DOOR, OPEN))
+        new_ground = bool(walks and not self._used[ahead])
+        if walks:
             self._used[tuple(self._at)], self._at = True, np.array(ahead)
         elif action == self._moves.toggle and kind == DOOR and now[self.ahead][2] == OPEN:
             new_door, self._used[ahead] = not self._used[ahead], True
@@ -102,9 +105,9 @@ class RememberedView(PartialView):
             if found or action == self._moves.pickup:
                 new_thing, self._handled[kind, colour] = found or not self._handled[kind, colour], True
         self.image, self._facing = now, obs["direction"]
-        parts, new_ground = self._marked(obs)
-        events = {"new_door": new_door, "new_thing": new_thing, "new_ground": new_ground, "won": float(reward) > 0}
-        return parts, reward, terminated, truncated, info | events
+        parts, new_sight = self._marked(obs)
+        events = {"new_door": new_door, "new_thing": new_thing, "new_sight": new_sight, "new_ground": new_ground}
+        return parts, reward, terminated, truncated, info | events | {"won": float(reward) > 0}
 
     def _marked(self, obs: dict[str, Any]) -> tuple[dict[str, Any], bool]:
         """The observation, and whether it shows a cell for the first time."""

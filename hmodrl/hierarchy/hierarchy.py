@@ -67,9 +67,10 @@ class Hierarchy:
         """For each layer, whether the objective in control there or lower down has just been reached."""
         found: dict[str, Array] = {}
         if any(layer.decide.on_reach or layer.arbiter.needs_reached for layer in self.layers):
-            below = False
+            below = None
             for layer in reversed(self.layers):
-                below = found[layer.name] = layer.reached(obs, state and state[layer.name], first) | below
+                below = layer.reached(obs, state and state[layer.name], first, below)
+                found[layer.name] = first & ~first if below is None else below
         return found
 
     def get_state(self) -> dict:

@@ -11,7 +11,7 @@ from hmodrl import settings
 from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids
 from hmodrl.abam.gates import Gate
 from hmodrl.abam.mixture import Mixture
-from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, largest, namespace, pick, relu
+from hmodrl.arrays import Array, Observation, State, count_to, floats, largest, namespace, pick, relu, seldom
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.branches import shortlist
 from hmodrl.hierarchy.fatigue import Fatigue
@@ -136,6 +136,7 @@ class Layer:
         tires = self.tires and not self._holds and any(member.loop_value is not None for member in self.members)
         self._fatigue = Fatigue(self.members) if tires else None
         self.hands = [member.name for member in self.members if member.module.hands]
+        self._tests = {i: m.objective.reached for i, m in enumerate(self.members) if m.objective.reached}
         self._planners = {m.name: m.module.outline for m in self.members if m.module.outline}
 
     def state_of(self, name: str, state: State) -> State:
@@ -166,14 +167,15 @@ class Layer:
             best = largest(best)
         return values + xp.asarray(self._gaps) * relu(best - values)
 
-    def reached(self, obs: Observation, state: State, first: Array) -> Array:
-        """Whether `obs` shows the objective of the module in control as reached, `[envs]`."""
-        never = first & ~first
-        tests = [member.objective.reached for member in self.members]
-        if state is None or not any(tests):
-            return never
-        each = namespace(first).stack([test(obs) if test else never for test in tests], 1)
-        return pick(each, state["winner"]) & ~first
+    def reached(self, obs: Observation, state: State, first: Array, below: Array | None) -> Array | None:
+        """Whether `obs` shows the objective in control, here or `below`, as reached, `[envs]`. None for nowhere."""
+        if state is not None and self._tests:
+            winner = state["winner"]
+            in_control = set(winner.tolist()) if isinstance(winner, np.ndarray) else self._tests.keys()
+            for index in in_control & self._tests.keys():
+                found = self._tests[index](obs) & (winner == index) & ~first
+                below = found if below is None else below | found
+        return below
 
     def step(
         self, obs: Observation, state: State, first: Array, above: Array, reached: Array | None, explore: Explore | None
@@ -213,10 +215,10 @@ class Layer:
             if mask is not None:  # a held action must still be allowed
                 held = old["output"].reshape(len(first), -1) + xp.asarray(np.cumsum([0, *self._branches[:-1]]))
                 decided = decided | ~mask[count_to(len(first), first)[:, None], held].all(1)
-            output, winner = choose(decided, output, old["output"]), xp.where(decided, winner, old["winner"])
-            new |= {"age": xp.where(decided, 1, old["age"] + 1), "output": output}
+            output, winner = seldom(decided, output, old["output"]), seldom(decided, winner, old["winner"])
+            new |= {"age": seldom(decided, 1, old["age"] + 1), "output": output}
         new["winner"] = winner
-        plans = {name: self.state_of(name, new) for name in self._planners}
+        plans = self._planners and {name: self.state_of(name, new) for name in self._planners}
         notes = partial(self._notes, self.mixture if self.use_own_thresholds else None, lots, plans)
         return Trace(values, thresholds, accumulators, fired, winner, output, decided, mask, rested, notes), new
 

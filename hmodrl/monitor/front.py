@@ -14,6 +14,7 @@ from hmodrl.storage import replacing
 
 WIDTH, HEIGHT, ROW = 4.0, 3.0, 0.5  # inches
 LETTER, LINE, DOT = 5.0, 9.0, 3.5  # points: a digit's width, a label's height, and a dot's radius
+SIDES = [(0, 1), (1, 0), (-1, 0), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]  # of a dot, for its label
 MAX_NAME = 24  # characters
 
 
@@ -40,7 +41,7 @@ def draw_front(
         colour, is_hollow = colours[row] if colours else SERIES[0], bool(hollow and hollow[row])
         style: dict[str, Any] = {"linewidth": 0.9, "alpha": 0.55, "markersize": 3} if len(view) > 2 else {}
         axes.plot(xs, ys, "o-", color=colour, mfc=PAPER if is_hollow else colour, gid=f"point-{row}", **style)
-    _label(axes, np.array([(xs[0], ys[0]) for xs, ys in marks]), labels)
+    _label(axes, np.array([(xs[0], ys[0]) for xs, ys in marks]), labels, SIDES if len(view) == 2 else SIDES[:1])
 
 
 def _pair(axes: Axes, shown: np.ndarray, names: list[str]) -> list:
@@ -63,17 +64,15 @@ def _parallel(axes: Axes, shown: np.ndarray, names: list[str]) -> list:
     return [(along, rows) for along in (shown - low) / np.where(high > low, high - low, 1)]
 
 
-def _label(axes: Axes, places: np.ndarray, labels: Sequence[str]) -> None:
+def _label(axes: Axes, places: np.ndarray, labels: Sequence[str], sides: list[tuple[int, int]]) -> None:
     """Each label goes where it covers no dot and no other label. One with no such place near its dot is left out."""
     figure: Any = axes.get_figure(root=True)
     figure.draw_without_rendering()
     centres = axes.transData.transform(places) * 72 / figure.dpi
     taken = [(*centre, DOT, DOT) for centre in centres]  # x, y, and half the width and height
     for place, (x, y), label in zip(places, centres, labels, strict=False):
-        half = np.array([LETTER * len(label), LINE]) / 2
-        for offset in np.array([(0, 1), (1, 1), (-1, 1), (1, 0), (-1, 0), (0, -1), (1, -1), (-1, -1)]) * (
-            half + DOT + 1
-        ):
+        half = np.array([LETTER * (len(label) + 0.8), LINE]) / 2
+        for offset in np.array(sides) * (half + DOT + 0.5):
             boxes, centre = np.array(taken), offset + (x, y)  # noqa: RUF005
             if label and not (abs(boxes[:, :2] - centre) < boxes[:, 2:] + half).all(1).any():
                 style: dict[str, Any] = {"ha": "center", "va": "center", "size": 7.5, "color": MUTED}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hmodrl import settings
-from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, namespace, relu
+from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, namespace, relu, seldom, summed
 from hmodrl.networks import vision
 from hmodrl.spaces import FEW_CLASSES, Part
 
@@ -58,7 +58,7 @@ class Network:
     def _mean(self, advantage: Array) -> Array:
         """Over the actions, or for each action over those of its branch."""
         if not self.branches:
-            return advantage.sum(-1, keepdims=True) * (1 / self.actions)
+            return summed(advantage, -1) * (1 / self.actions)
         return advantage @ namespace(advantage).asarray(self._averaging, device=advantage.device)
 
     @cached_property
@@ -79,12 +79,13 @@ class Network:
         for name, frame in now.items():
             key = f"past.{name}"
             past = xp.concatenate([frame] * (self.frames - 1), 1) if state is None else state[key]
-            past = choose(first, frame, past)
-            frames[name] = xp.concatenate([past, frame], 1)
-            memory[key] = frames[name][:, 1:]
+            past = seldom(first, frame, past)
             if when:
-                memory[key] = choose(obs[when].reshape(-1) != 0, memory[key], past)
+                memory[key] = seldom(obs[when].reshape(-1) != 0, xp.concatenate([past[:, 1:], frame], 1), past)
                 frames[name] = xp.concatenate([memory[key], frame], 1)
+            else:
+                frames[name] = xp.concatenate([past, frame], 1)
+                memory[key] = frames[name][:, 1:]
         return frames, memory
 
     def _embed(self, weights: Weights, name: str, part: Part, frames: Array) -> Array:
@@ -112,6 +113,8 @@ class Network:
     def _look_up(self, weight: Array, part: Part, frames: Array) -> Array:
         """The product of one-hot classes and `weight`, without the zeros."""
         x = frames.reshape(-1, self.frames * part.size)
+        if x.shape[1] == 1:
+            return weight[:, x[:, 0] - part.start if part.start else x[:, 0]]
         return weight[:, x + (count_to(x.shape[1], x) * part.classes - part.start)].sum(2)
 
     def _recur(self, weights: Weights, x: Array, state: State, first: Array) -> Array:

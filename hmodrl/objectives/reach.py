@@ -34,7 +34,7 @@ class Match:
         return functools.reduce(operator.and_, [self._near(obs[name], v) for name, v in self.values.items()])
 
     def _near(self, part: Array, value: np.ndarray) -> Array:
-        target = namespace(part).asarray(value)
+        target = value if isinstance(part, np.ndarray) else namespace(part).asarray(value)
         near = abs(part - target) <= self.tolerance if self.tolerance else part == target
         return near.reshape(-1, value.size).all(1) if value.ndim else near
 

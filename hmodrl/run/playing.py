@@ -23,7 +23,7 @@ from hmodrl.vector.task import offered
 
 RECORDED, RANKED = 5, 30  # episodes: to see which modules fire, and to choose those shown
 STEPS = {True: 1000, False: 300}  # the most that are shown of an episode, by whether the run is reported alone
-POLICY_STEPS, MAX_POLICIES = 300, 16  # the most of each trade-off's episode. All together have twice STEPS
+POLICY_STEPS, MAX_POLICIES = 300, 32  # the most of each trade-off's episode. All together have twice STEPS
 
 
 def play(run: Run, plan: Plan, detailed: bool, alone: bool) -> None:
@@ -40,7 +40,9 @@ def play(run: Run, plan: Plan, detailed: bool, alone: bool) -> None:
         run.findings += of_modules(run, hierarchy, _untrained(plan), run.recording)
         if detailed:
             run.episodes = _chosen(plan, scored(RANKED), STEPS[alone])
-            run.maps, run.floor = value_maps(hierarchy, task, run.episodes[0].recording), floor_of(task)
+            run.maps, floor = value_maps(hierarchy, task, run.episodes[0].recording), floor_of(task)
+            if floor is not None and any(part.classes == floor.sum() for part in task.spaces.parts.values()):
+                run.floor = floor
             with task.open() as env:
                 legend = offered(env, "legend")
             colours = legend.items() if isinstance(legend, dict) else ()

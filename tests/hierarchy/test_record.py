@@ -43,10 +43,10 @@ def test_why_names_the_module_that_fired_and_its_numbers(recording):
     reason = recording.why(2, episode=1)["main"]
     assert (reason.winner, reason.output, reason.fired) == ("patient", "1", ["patient"])
     assert reason.text == (
-        "Only eager and patient are open. patient fires, with its accumulator at 0.88 over a threshold of 0.80. "
-        "It chooses 1, which it values most (7)."
+        "Only eager and patient are open. patient fires, with its accumulator at 0.88 over a threshold of 0.8. "
+        "patient chooses 1, which it values most (7)."
     )
-    assert "None fires, so it falls to eager. It chooses 0" in str(recording.why(0))
+    assert "None fires, so it falls to eager, the first by priority. eager chooses 0" in str(recording.why(0))
 
 
 def test_why_says_when_a_near_tie_went_to_another_module(tmp_path):
@@ -54,7 +54,7 @@ def test_why_says_when_a_near_tie_went_to_another_module(tmp_path):
     layer = {"modules": modules, "connection": {"indifference": 0.05}}
     toys.train(tmp_path, toys.OneState, layers={"main": layer}, log_points=0)
     text = hmodrl.trace(tmp_path, trust=True).why(0)["main"].text
-    assert text.endswith("On its own it values 0 most (1), but the output is 1 (0.99), which is best for second.")
+    assert text.endswith("0 most (1), but 1 (0.99) is within the connection's indifference, and is best for second.")
 
 
 @pytest.mark.parametrize(("step", "episode", "message"), [(6, 0, "steps 0 to 5"), (0, 3, "episodes 0 to 2")])
@@ -67,7 +67,7 @@ def test_why_goes_layer_by_layer_and_back_to_the_decision_that_is_held(maze_run)
     recording = hmodrl.trace(maze_run.folder, {"eval.episodes": 1})
     why, chosen = recording.why(1), recording.why(0)["order"].output
     assert list(why) == ["order", "places"]
-    assert why["order"].text.startswith(f"It holds {chosen}, as decided at step 0: order fires")
+    assert why["order"].text.startswith(f"It holds {chosen} until it is time to decide again. At step 0: order chose")
     assert why["places"].text.startswith(f"With {chosen} from above, only {chosen} is open.")
 
 

@@ -14,10 +14,10 @@ import hmodrl
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 CLOSING = "</script><b>y</b>"
-CUT_OFF = """() => [...document.querySelectorAll("td, th, button, select, output, pre, .value, .why, .column")].filter((x) => {
-    const box = x.getBoundingClientRect();
-    return box.width && (box.right > innerWidth || box.left < 0 || (!x.matches("select") && x.scrollWidth > x.clientWidth + 1));
-}).map((x) => x.outerHTML)"""
+CUT_OFF = """[...document.querySelectorAll("td, th, button, select, output, pre, .value, .why, .column")].filter(x => {
+    const box = x.getBoundingClientRect(), overflows = !x.matches("select") && x.scrollWidth > x.clientWidth + 1;
+    return box.width && (box.right > innerWidth || box.left < 0 || overflows);
+}).map(x => x.outerHTML)"""
 CONTRAST = """(nodes) => nodes.map((node) => {
     const pen = document.createElement("canvas").getContext("2d"), grounds = [];
     let opacity = 1;

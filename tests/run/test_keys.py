@@ -65,7 +65,8 @@ TYPED = {
     settings.Layer: {
         "above": "null", "modules": "{a:{weight:9}}", "module_per": "reward", "each": "{threshold:closed}",
         "load": "other/modules/low", "outputs": "[a]", "gate": "{default:0.9}", "connection": "sum",
-        "decide": "{every:2}", "blends": 2, "checked": "{policies:[{modules:{a:{}}}],fingerprint:0}",
+        "hold": 2, "decide": "{every:2}", "blends": 2,
+        "checked": "{policies:[{modules:{a:{}}}],fingerprint:0}",
     },
     settings.Decide: {"every": 2, "on_reach": "true", "when": "cat"},
     settings.Module: {
@@ -100,7 +101,11 @@ NEEDS = {
     "env.one_hot": ["env.factory=toys:Counted"],
     "trainer.fatigue": ["env.factory=toys:Wall", "env.max_steps=30", "stages.1.steps=600"],
     "trainer.keep_best": ["env.id=CartPole-v1", "env.max_steps=50", "eval.checks=12"],
-    "layers.top.decide.on_reach": [f"{A}.objective.tolerance=8"],
+    "layers.top.decide.on_reach": [
+        f"{A}.objective.tolerance=8",
+        "layers.top.outputs=[a]",
+        "layers.low.gate.default=closed",
+    ],
 }
 ELSEWHERE = [
     "env.map=null",

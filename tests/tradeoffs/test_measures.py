@@ -43,4 +43,4 @@ def test_weightings_start_equal_and_then_fill_the_gaps():
 def test_a_step_is_paid_by_how_rare_its_next_observation_is():
     replay = Replay(8, 1, {"obs.cell": ((), np.int64)}, (2,), 1, [], False)
     replay.written, replay.arrays["obs.cell"][:5], replay.links[:5, NEXT] = 5, [0, 0, 0, 0, 7], [1, 2, 3, 4, -1]
-    assert novelty(replay)[:4] == approx(np.array([0.5, 0.5, 0.5, 1]) / 0.6)
+    assert novelty(replay)[:4] == approx(np.array([0, 0, 0, 0.5]) / 0.6)  # 1/√count over its mean, less the median

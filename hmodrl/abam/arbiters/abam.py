@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat
 
 from hmodrl.abam.arbiters import Arbiter, Bids, Verdict
 from hmodrl.abam.evidence import proposals, regret, selection_probability
-from hmodrl.arrays import Array, State, choose, count_to, floats, largest, namespace, pick
+from hmodrl.arrays import Array, State, count_to, floats, largest, namespace, pick, seldom
 from hmodrl.schema import Configured
 from hmodrl.settings import Positive
 
@@ -49,16 +49,13 @@ class AbamArbiter(Configured, Arbiter):
         restart = first | bids.reached if self.reset == "reach" else first
         if self.reset == "gate" and state and "thresholds" in state:
             restart = restart | (bids.thresholds != state["thresholds"]).any(1)
-        A = xp.zeros_like(p) if state is None else choose(restart, 0.0, state["accumulators"])
+        A = xp.zeros_like(p) if state is None else seldom(restart, 0.0, state["accumulators"])
         A = self.decay * A + p
 
         share = largest(A)[..., 0] * (1 - self.decay)
         margin = share - bids.thresholds
         fired = margin > 0
-        fallback = floats(is_open)
-        if self.fallback == "incumbent" and state is not None:
-            fallback = fallback * (1 + ((count_to(q.shape[1], q) == state["winner"][:, None]) & ~first[:, None]))
-        winner = choose(fired.any(1), margin, fallback).argmax(1)
+        winner = self._winner(margin, fired, is_open, state, first)
 
         if self.evidence == "per_output":
             proposed = bids.allowed(A).argmax(2)
@@ -66,6 +63,16 @@ class AbamArbiter(Configured, Arbiter):
             A = xp.where(fired[..., None], 0.0, A)
         kept = {"accumulators": A, "winner": winner} | ({"thresholds": bids.thresholds} if self.reset == "gate" else {})
         return Verdict(pick(proposed, winner), winner, share, fired), kept
+
+    def _winner(self, margin: Array, fired: Array, is_open: Array, state: State, first: Array) -> Array:
+        if margin.shape[1] == 1:
+            return margin.argmax(1)
+        fallback = floats(is_open)
+        if self.fallback == "incumbent" and state is not None:
+            fallback = fallback * (
+                1 + ((count_to(margin.shape[1], margin) == state["winner"][:, None]) & ~first[:, None])
+            )
+        return namespace(margin).where(fired.any(1)[:, None], margin, fallback).argmax(1)
 
     def _evidence(self, q: Array, proposed: Array, is_open: Array) -> Array:
         """p for each accumulator: `[envs, modules, 1]`, or one for each output."""

@@ -3,7 +3,6 @@
 env:
   id: MiniGrid-UnlockPickup-v0
   wrappers: ["hmodrl.envs.minigrid:RememberedView"]
-steps: 300000
 gamma: 0.95
 eval:
   checks: 0
@@ -27,5 +26,8 @@ layers:
   main:
     modules:
       dqn:
-        objective: {kind: bonus, scale: 2, bonuses: {new_door: 0.3, new_thing: 0.3, new_ground: 0.02}}
+        objective: {kind: bonus, scale: 2, bonuses: {new_door: 0.3, new_thing: 0.3, new_sight: 0.02, new_ground: 0.02}}
         inputs: [objects, marks]
+
+stages:
+  - {layer: main, steps: 250000, env: {max_steps: 200}}

@@ -63,6 +63,7 @@ def _svg(axes: Axes) -> str:
         )
 
     svg = file.getvalue()[file.getvalue().index("<svg") :]
+    svg = re.sub(r'(<path id="m[^>]*?) style="[^"]*"', r"\1", svg)  # a marker's own style would overrule the page's
     return re.sub(r'<[^>]* style="[^"]*"', lambda tag: re.sub(r"(?<=: )#[0-9a-f]{6}", themed, tag[0]), svg)
 
 

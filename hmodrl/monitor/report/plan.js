@@ -22,8 +22,7 @@ function mountPlan(panel, { landmarks, routes, trail }, floor) {
   const scale = (MAP - 2 * MARGIN) / (Math.max(high[0] - low[0], high[1] - low[1]) || 1);
   const xy = (place) => [1, 0].map((k) => MARGIN + scale * (place[k] - low[k]));
   const line = (stops) => ({ points: stops.filter(Boolean).map(xy).join(" ") });
-  const isGrid = floor && marks.every(([row, column]) => floor[row]?.[column]);
-  const walls = (isGrid ? floor : []).flatMap((cells, row) => cells.map((free, column) =>
+  const walls = (floor ?? []).flatMap((cells, row) => cells.map((free, column) =>
     free ? "" : `M${xy([row - 0.5, column - 0.5])}h${scale}v${scale}h${-scale}z`));
   panel.hidden = false;
   panel.classList.toggle("unmapped", !marks.length);

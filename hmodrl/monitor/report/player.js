@@ -17,7 +17,7 @@ function showModule(row, [accumulator, threshold, fired, inControl, values], col
   const numbers = values.filter(Number.isFinite), low = Math.min(...numbers), high = Math.max(...numbers);
   row.querySelectorAll(".value").forEach((cell, index) => {
     const value = values[index] ?? "";
-    cell.textContent = written(value);
+    cell.textContent = Number.isFinite(value) ? written(value) : value;
     cell.style.setProperty("--heat", percent(high > low && Number.isFinite(value) ? 0.3 * ((value - low) / (high - low)) ** 2 : 0));
     cell.classList.toggle("chosen", Boolean(inControl) && index === column);
   });

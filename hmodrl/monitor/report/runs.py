@@ -93,7 +93,7 @@ class Run:
     episodes: list[Episode] = field(default_factory=list)
     tradeoffs: Tradeoffs | None = None
     maps: list[ValueMap] = field(default_factory=list)
-    floor: np.ndarray | None = None  # [rows, columns], if the environment is a grid
+    floor: np.ndarray | None = None  # [rows, columns], if the observation numbers the cells of a grid
     legend: dict[str, str] = field(default_factory=dict)  # the colours of the environment's picture
     findings: list[str] = field(default_factory=list)
 

@@ -40,6 +40,8 @@ function mountTradeoffs(section, players) {
   const weights = data.preference.map((x) => rounded(x / Math.max(...data.preference, 1))), floors = data.floors;
   const marks = (row) => all(`[id="point-${row}"]`), only = (row) => returns.map((_, index) => Number(index === row));
 
+  let own = []; // the rows that the run itself acts by
+
   function answer() {
     const said = weights.map((x, k) => x * (data.say[k] ?? 1)), asked = said.some(Boolean) ? said : weights;
     const prices = asked.map((x, k) => x / dot(asked, span) + TIE_BREAK / span[k]);
@@ -66,7 +68,7 @@ function mountTradeoffs(section, players) {
   }
 
   function watchButton(row) {
-    const episode = players.policies.indexOf(row);
+    const isOwn = data.basis && own.length === 1 && own[0] === row, episode = isOwn ? 0 : players.policies.indexOf(row);
     if (episode < 0) return element("span", `${data.titles[row]} is not recorded here: add --gif FILE to its command. `, "note");
     const button = element("button", `Watch ${data.titles[row]}`);
     button.onclick = () => (players.choose(episode), players.menu.scrollIntoView({ block: "start" }));
@@ -101,7 +103,8 @@ function mountTradeoffs(section, players) {
     floor.oninput = () => ((floors[k] = floor.valueAsNumber ? rounded(low[k] + (span[k] * floor.valueAsNumber) / 100) : null), show());
   });
   returns.forEach((_, row) => marks(row).forEach((mark) => (mark.onclick = () => show(row))));
-  const own = show();
+  own = show();
+  show();
   function markPlayed() {
     const policy = players.policies[players.menu.selectedIndex], played = policy === null ? (data.basis ? own : []) : [policy];
     returns.forEach((_, row) => marks(row).forEach((mark) => mark.classList.toggle("played", played.includes(row))));
