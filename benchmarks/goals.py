@@ -81,10 +81,8 @@ def peer(size, steps, seed):
 
 def treasure(steps, seed):
     env, found = {"id": "hmodrl/TreasureMaze-v0", "args": {"layout": seed}}, []
-    straight = {"plan": {"modules": {"planner": {"args": {"plans": False}}}}}
     for name, config in {
         "manager": hmodrl.experiment("feudal"),
-        "manager, no planner": hmodrl.schema.changed(hmodrl.experiment("feudal"), {"layers": straight}, ""),
         "flat DQN": hmodrl.experiment(
             "dqn", "trainer.replay_ratio=0.1", "trainer.epsilon=0.2", "trainer.prioritized=0.5"
         ),
@@ -94,7 +92,10 @@ def treasure(steps, seed):
             config = config.model_dump(exclude_unset=True) | changes
             score = hmodrl.train(config, folder, progress_bar=False).summary["eval"]
         found.append(f"{name} {score['return_mean']:.0%} in {score['length_mean']:.0f} steps")
-    return ", ".join(found)
+    planned = hmodrl.Agent(env | {"id": "hmodrl/Maze-v0"}, experiment="goals", seed=seed)
+    told = gymnasium.make("hmodrl/Maze-v0", layout=seed)
+    told.unwrapped._ends = gymnasium.make(env["id"], layout=seed).unwrapped._ends
+    return ", ".join([*found, f"the planner, told the goal, {solved(planned.learn(100_000), told, 20)}"])
 
 
 if __name__ == "__main__":

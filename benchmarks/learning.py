@@ -1,6 +1,6 @@
 """The learning results of docs/results.md, as rows of a table.
 
-python benchmarks/learning.py cheese|mazes|cats|flat|dqn|pixels|doorkey|mo [--seeds 200 201 ...]
+python benchmarks/learning.py cheese|mazes|cat|cats|flat|dqn|pixels|doorkey|minatar|mo [--seeds 200 201 ...]
 """
 
 import argparse
@@ -102,6 +102,15 @@ def dqn(seeds):
         over_seeds(preset, seeds, preset)
 
 
+def cat(seeds):
+    over_seeds("cheese_maze_cat", seeds, "cheese_maze_cat")
+
+
+def minatar(seeds):
+    for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"):
+        over_seeds(game, seeds, "minatar", f"env.id=MinAtar/{game}-v0")
+
+
 def pixels(seeds):
     over_seeds("cheese_maze_pixels", seeds, "cheese_maze_pixels")
 
@@ -121,7 +130,6 @@ def mo(seeds):
                 "trainer.replay_ratio=0.05",
                 "trainer.batch_size=8",
                 "eval.episodes=2",
-                "eval.checks=0",
                 "eval.max_steps=200",
             )
             try:
@@ -133,7 +141,7 @@ def mo(seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    tables = ["cheese", "mazes", "cats", "flat", "dqn", "pixels", "doorkey", "mo"]
+    tables = ["cheese", "mazes", "cat", "cats", "flat", "dqn", "pixels", "doorkey", "minatar", "mo"]
     parser.add_argument("tables", nargs="+", choices=tables)
     parser.add_argument("--seeds", nargs="+", type=int, default=[200, 201, 202, 203, 204])
     args = parser.parse_args()

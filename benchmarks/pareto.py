@@ -1,7 +1,7 @@
 """Hypervolume, expected utility and CPU time of `pareto`, and of morl-baselines' GPI-LS.
 
     python benchmarks/pareto.py hmodrl [--tasks sea fruit6 ...]
-    WANDB_MODE=disabled python benchmarks/pareto.py gpi-ls --tasks minecart --seeds 200 --steps 20000
+    WANDB_MODE=disabled python benchmarks/pareto.py gpi-ls --tasks minecart --seeds 200 --steps 90000
 
 Prints one line of JSON for each run. Every method is timed by `time.process_time` on one thread, without the
 one-off C++ compile. Returns are discounted.
@@ -55,7 +55,7 @@ def ours(problem, seed, steps):
 
 
 def peer(problem, seed, steps):
-    """The settings of its authors' example for minecart, with the schedules cut to the budget."""
+    """A network and an ε schedule that suit a short run."""
     from morl_baselines.common.evaluation import policy_evaluation_mo, seed_everything
     from morl_baselines.common.weights import equally_spaced_weights
     from morl_baselines.multi_policy.gpi_pd.gpi_pd import GPILS
@@ -66,16 +66,16 @@ def peer(problem, seed, steps):
     started = time.process_time()
     with contextlib.redirect_stdout(io.StringIO()):
         agent = GPILS(
-            env, gamma=problem.gamma, net_arch=[256] * 4, batch_size=128, learning_rate=3e-4, gradient_updates=10,
-            initial_epsilon=1.0, final_epsilon=0.05, epsilon_decay_steps=steps // 2, learning_starts=100,
+            env, gamma=problem.gamma, net_arch=[128, 128], batch_size=64, learning_rate=1e-3, gradient_updates=1,
+            initial_epsilon=1.0, final_epsilon=0.05, epsilon_decay_steps=steps // 2,
             target_net_update_freq=200, buffer_size=steps, log=False, seed=seed, device="cpu",
         )  # fmt: skip
         agent.close_wandb = lambda: None
-        rounds = {"timesteps_per_iter": steps // 2, "num_eval_episodes_for_front": 1}
+        rounds = {"timesteps_per_iter": steps // 5, "num_eval_episodes_for_front": min(problem.episodes, 3)}
         agent.train(steps, trial, np.array(problem.reference), checkpoints=False, **rounds)
     seconds = time.process_time() - started
     weights = equally_spaced_weights(len(problem.reference), n=100 if problem.episodes == 1 else 20)
-    front = [policy_evaluation_mo(agent, trial, w, rep=min(problem.episodes, 3))[3] for w in weights]
+    front = [policy_evaluation_mo(agent, trial, w, rep=min(problem.episodes, 5))[3] for w in weights]
     return np.array(front), seconds, agent.global_step
 
 

@@ -39,6 +39,11 @@ def summed(array: Array, axis: int) -> Array:
     return np.add.reduce(array, axis, keepdims=True) if isinstance(array, np.ndarray) else array.sum(axis, True)
 
 
+def product(x: Array, weight: Array) -> Array:
+    """x @ weight in float32. A weight that the update has made bfloat16 is multiplied as such."""
+    return x @ weight if isinstance(x, np.ndarray) or x.dtype == weight.dtype else (x.to(weight.dtype) @ weight).float()
+
+
 def relu(array: Array) -> Array:
     return np.maximum(array, 0) if isinstance(array, np.ndarray) else array.relu()
 

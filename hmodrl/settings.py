@@ -159,6 +159,7 @@ class Trainer(Settings):
     turn_steps: Annotated[int, Field(ge=2)] = 100
     fatigue: bool = True
     conservative: Annotated[float, Field(ge=0)] = 1.0
+    bfloat16: bool | None = None
     compile: bool | None = None
     checkpoint_every: Count = 100_000
     keep_best: bool = True

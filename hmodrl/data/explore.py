@@ -23,10 +23,11 @@ class Explorer:
 
     `epsilon` is the share of steps spent exploring, however long the holds. With `max_repeat` 1 it is ε-greedy.
     A hold goes on into the next episode, or short episodes would cut that share. Each branch explores on its own.
+    Where a decision lasts `period` steps, holds are counted in decisions.
     """
 
-    def __init__(self, envs: int, spaces: Spaces, max_repeat: int, rng: np.random.Generator) -> None:
-        self.epsilon, self.max_repeat, self.rng = 1.0, max_repeat, rng
+    def __init__(self, envs: int, spaces: Spaces, max_repeat: int, rng: np.random.Generator, period: int = 1) -> None:
+        self.epsilon, self.max_repeat, self.rng, self.period = 1.0, max_repeat, rng, period
         self._starts = np.cumsum([0, *(spaces.branches or [spaces.actions])])
         branches = len(self._starts) - 1
         self.held = np.zeros((envs, branches, 2), np.int64)  # the action, and for how many more steps
@@ -34,10 +35,10 @@ class Explorer:
         self._draws, self._anything = np.zeros((envs, branches, 3)), np.ones((envs, spaces.actions), bool)
 
     def __call__(self, output: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        chance = self.epsilon / (self._mean_hold * (1 - self.epsilon) + self.epsilon)
+        chance = self.epsilon / (self.period * self._mean_hold * (1 - self.epsilon) + self.epsilon)
         self.rng.random(out=self._draws)
         allowed, branched = self._anything if mask is None else mask, output[:, None] if output.ndim == 1 else output
-        _explore(branched, allowed, self._starts, self.held, self._draws, chance, self.max_repeat)
+        _explore(branched, allowed, self._starts, self.held, self._draws, chance, self.max_repeat, self.period)
         return output
 
     def set_state(self, held: np.ndarray) -> None:
@@ -48,7 +49,7 @@ class Explorer:
 @jit
 def _explore(
     output: np.ndarray, mask: np.ndarray, starts: np.ndarray, holds: np.ndarray, draws: np.ndarray,
-    chance: float, max_repeat: int,
+    chance: float, max_repeat: int, period: int,
 ) -> None:  # fmt: skip
     for env, branch in np.ndindex(output.shape):
         (start, which, length), held = draws[env, branch], holds[env, branch]
@@ -57,7 +58,7 @@ def _explore(
             held[1] = 0
         if held[1] == 0 and start < chance and allowed.any():
             options = np.flatnonzero(allowed)
-            held[0], held[1] = options[int(which * len(options))], int(min(1 / (1 - length), max_repeat))
+            held[0], held[1] = options[int(which * len(options))], period * int(min(1 / (1 - length), max_repeat))
         if held[1] > 0:
             output[env, branch] = held[0]
             held[1] -= 1
@@ -111,7 +112,11 @@ class LayerBehaviour(Behaviour):
         above, below = job.hierarchy.layers[:place], job.hierarchy.layers[place + 1 :]
         if job.own_task:
             layer, below = replace(layer, decide=Decide()), []
-        self.explorer = Explorer(len(envs), layer.spaces, 1 if layer.decide.every > 1 else config.max_repeat, rng)
+        every = layer.decide.every
+        repeats = every == 1 or (layer.spaces.outputs and layer.decide == Decide(every=every) and config.max_repeat > 1)
+        self.explorer = Explorer(
+            len(envs), layer.spaces, config.max_repeat if repeats else 1, rng, every if repeats else 1
+        )
         self.turns, self._takes_turns = Turns(len(envs), len(layer.members), config.turn_steps, rng), False
         if config.control == "turns" or job.own_task:
             self._takes_turns = len(layer.members) > 1

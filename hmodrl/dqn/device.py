@@ -12,6 +12,13 @@ from hmodrl.machine import require_memory
 PIECE = 2**26  # bytes sent at once, so that sending needs next to no room beside the replay itself
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
 def require_device(device: str) -> None:
     if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
         raise UserError(f"device={device}, but PyTorch sees {torch.cuda.device_count()} GPUs. Use device=cpu.")

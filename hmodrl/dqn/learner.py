@@ -12,7 +12,7 @@ from hmodrl.data.collector import COVERED, Collector
 from hmodrl.data.priorities import Priorities
 from hmodrl.data.replay import NEXT, NONE, REWARD
 from hmodrl.dqn import compiler, losses
-from hmodrl.dqn.device import DeviceReplay
+from hmodrl.dqn.device import DeviceReplay, has_bfloat16
 from hmodrl.dqn.scales import Scales
 from hmodrl.dqn.update import Update
 from hmodrl.errors import UserError
@@ -38,7 +38,9 @@ class Learner:
         start = sum(len(learners.members) for learners in collector.stacks[:index])
         columns = start, start + len(members)
         sampler = Sampler(stack.network, columns, config.n_step, config.unroll)
-        self.equations = Update(sampler, config.double, config.huber, config.gap, config.shared_control)
+        is_halved = has_bfloat16(replay.tensors["links"].device) if config.bfloat16 is None else config.bfloat16
+        halved = stack.network.wide_parameters if is_halved else ()
+        self.equations = Update(sampler, config.double, config.huber, config.gap, config.shared_control, halved)
         self.scales = Scales(stack.network, self.replay, slice(*columns), config.reward_size, collector.open_rows)
         for member in members:
             member.gap = config.gap

@@ -35,6 +35,7 @@ class Update:
     huber: float | None = None
     alpha: float = 0.0  # of advantage learning
     shared_control: float = 0.0
+    halved: tuple[str, ...] = ()  # the parameters whose products are in bfloat16. Adam still works in float32
 
     def __call__(self, t: Tensors) -> tuple[Tensor, Tensor]:
         """Changes parameters, momentum and variance in place.
@@ -97,7 +98,7 @@ class Update:
 
     def values(self, weights: Weights, at: Situation, learning: bool = False) -> Tensor:
         """`[modules, batch, actions]`, with the memory that the modules had there."""
-        memory = at.memory
+        memory, weights = at.memory, weights | {name: weights[name].bfloat16() for name in self.halved}
         for obs, first in zip(at.obs, at.first, strict=True):
             values, memory = self.sample.network(weights, obs, memory, first, learning)
         return values

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hmodrl import settings
-from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, namespace, relu, seldom, summed
+from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, namespace, product, relu, seldom, summed
 from hmodrl.networks import vision
 from hmodrl.spaces import FEW_CLASSES, Part
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Weights = dict[str, Array]
 Shape = tuple[int, ...]
 
+WIDE = 2**16  # numbers in a matrix
 UNMEASURED = 2.0**-30  # the unit of a module that has seen no reward: its values are all but 0
 
 
@@ -47,7 +48,7 @@ class Network:
             if self.settings.recurrent and layer == len(self.widths) - 1:
                 x = self._recur(weights, x, state, first)
                 memory["hidden"] = x.swapaxes(0, 1)
-            x = x @ weights[f"weight{layer}"] + weights[f"bias{layer}"]
+            x = product(x, weights[f"weight{layer}"]) + weights[f"bias{layer}"]
         if self.settings.dueling:  # Wang et al. (2016): Q = V + A − mean A
             advantage = x[..., 1:]
             x = advantage + (x[..., :1] - self._mean(advantage))
@@ -93,7 +94,7 @@ class Network:
         weight = weights[f"input.{name}"]
         convolutions = self._convolutions[name]
         if convolutions and not vision.is_small(part, self.frames, convolutions):
-            return vision.features(weights, name, part, frames, convolutions) @ weight
+            return product(vision.features(weights, name, part, frames, convolutions), weight)
         if part.classes > FEW_CLASSES:
             return self._look_up(weight, part, frames)
         x = frames.reshape(-1, self.frames * part.size)
@@ -102,7 +103,7 @@ class Network:
         if self.normalizes(part):  # before the cast, which could lose a small change in a large number
             x = (x - weights[f"mean.{name}"]) * weights[f"gain.{name}"]
         if convolutions:
-            return vision.patch_features(weights, name, part, x, convolutions) @ weight
+            return product(vision.patch_features(weights, name, part, x, convolutions), weight)
         x = floats(x)
         if waves := self._waves(part):  # Fourier features: the shortest period is 4, and each next is √2 longer
             xp = namespace(x)
@@ -165,6 +166,13 @@ class Network:
         last = len(self.widths) - 1
         layer = [f"weight{last}"] if last else [name for name in self.parameters if name.startswith("input.")]
         return [*layer, f"bias{last}", *(f"shortcut.{name}" for name, _ in self._shortcuts)]
+
+    @cached_property
+    def wide_parameters(self) -> tuple[str, ...]:
+        """The hidden layers' matrices that are large enough to gain by bfloat16. The output layer never is."""
+        names = [f"weight{layer}" for layer in range(1, len(self.widths) - 1)]
+        names += [f"input.{name}" for name, layers in self._convolutions.items() if layers and self.settings.hidden]
+        return tuple(name for name in names if math.prod(self.parameters[name][0]) >= WIDE)
 
     def _waves(self, part: Part) -> int:
         return self.settings.fourier if part.kind == "numbers" and len(part.shape) < 2 else 0

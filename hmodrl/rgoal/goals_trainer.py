@@ -32,7 +32,7 @@ MEMORY = 1_000_000  # decisions
 RETOLD, REUSE = 512, 6  # the episodes that are retold at once, and how often each of their decisions is learned from
 ELSEWHERE = 0.3  # the share of goals that lie as far off as those reached, but in another direction
 NEAR = 0.8  # strides, within which a goal is reached
-JOURNEY, ROAM = 120, 15  # the most decisions on the way to a landmark, and the random ones that follow
+JOURNEY, ROAM = 200, 15  # the most decisions on the way to a landmark, and the random ones that follow
 FRESH, GROWTH = 200, 0.15  # the scout's chart is made again after this many decisions, and this share more
 
 
@@ -50,7 +50,7 @@ class Scout(Module):
         return self.left <= ROAM * self.hold
 
     def __call__(self, obs: Observation, state: State, first: np.ndarray) -> tuple[np.ndarray, State]:
-        planner, rarity = self.planner, self.visits**-1.0
+        planner, rarity = self.planner, self.visits**-2.0
         if (over := first | (self.left <= 0)).any() and rarity.any():
             self.goal[over] = planner.weights["landmarks"][
                 self.rng.choice(len(rarity), over.sum(), p=rarity / rarity.sum())
@@ -173,6 +173,9 @@ class GoalsTrainer(QLearning):
 
     def publish(self) -> None:
         super().publish()
+        (reach,) = self.collector.members  # at a wall, it must not push for ever
+        reach.loop_value = reach.dying + reach.objective.step_reward if self.config.fatigue and reach.dying else None
+        self.job.layer.refresh()
         if not self.member.settings.frozen and len(self.scouting.memory.replay):
             self.scouting.chart(cast(GoalsModule, self.member.module))
 

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from hmodrl import schema
@@ -39,23 +41,29 @@ def report(*runs: str | Path, output: str | Path | None = None, trust: bool = Fa
     detailed = representatives(groups, MAX_DETAILED)
     for folder, run in zip(folders, found, strict=True):
         plan, is_detailed = None, any(run is other for other in detailed)
-        try:
+        with _worth_a_page_anyway(run):
             plan = reopen(folder, trust=trust)
             if plan.task.exists:
                 play(run, plan, is_detailed, alone=len(found) == 1)
-        except Exception as error:  # its curves and settings are still worth a page
-            reason = str(error) if isinstance(error, UserError) else repr(error)
-            run.findings.append(f"It cannot be played. {reason}")
-            logging.getLogger(__name__).warning("%s is reported without an episode. %s", run.label, reason)
         if is_detailed:
-            run.needs_trust = _needs_trust(folder)
-            run.tradeoffs = tradeoffs(run, plan.hierarchy if plan else None)
-            if run.tradeoffs and run.episodes:
+            run.needs_trust, run.tradeoffs = _needs_trust(folder), tradeoffs(run, plan.hierarchy if plan else None)
+        if run.tradeoffs and run.episodes:
+            with _worth_a_page_anyway(run):
                 play_tradeoffs(run, run.tradeoffs, folder, trust, alone=len(found) == 1)
     text = page(found, groups, detailed)
     with replacing(path) as scratch:
         scratch.write_text(text, "utf-8", "replace")
     return path
+
+
+@contextmanager
+def _worth_a_page_anyway(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reason = str(error) if isinstance(error, UserError) else repr(error)
+        run.findings.append(f"It cannot be played. {reason}")
+        logging.getLogger(__name__).warning("%s cannot be played. %s", run.label, reason)
 
 
 def _run_folders(place: Path) -> list[Path]:

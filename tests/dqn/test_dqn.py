@@ -168,6 +168,7 @@ def test_the_update_is_the_textbooks_written_with_torchs_own_loss_and_adam(netwo
 
 TWO = {"main": {"modules": {"a": {}, "b": {"gamma": 0.5}}}}
 SHAPES = {
+    "bfloat16": (toys.Counter, {"network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True, "learning_rate": 2e-4}}),
     "masks, history, gap and two modules": (
         "Taxi-v4", {"layers": TWO, "network": {"history": 2}, "trainer": {"gap": 0.5, "shared_control": 0.3}}
     ),
@@ -339,3 +340,12 @@ def test_the_default_replay_of_large_pictures_stays_within_4_gb():
     )
     assert small.size == 100_000
     assert large.size == 4 * 10**9 // (13 * 16 * 13 * 16 * 3 + 8)  # the picture and `ate`
+
+
+def test_bfloat16_products_give_nearly_the_gradient_of_float32():
+    halved, whole = (
+        trainer_for(toys.Counter, 26, network={"hidden": [256, 256]}, trainer={"bfloat16": x}).learners[0]
+        for x in (True, False)
+    )
+    error = np.linalg.norm(halved.host["momentum"] - whole.host["momentum"]) / np.linalg.norm(whole.host["momentum"])
+    assert halved.updates == 1 and 0 < error < 0.05

@@ -19,7 +19,7 @@ CUT_OFF = """[...document.querySelectorAll("td, th, button, select, output, pre,
     return box.width && (box.right > innerWidth || box.left < 0 || overflows);
 }).map(x => x.outerHTML)"""
 CONTRAST = """(nodes) => nodes.map((node) => {
-    const pen = document.createElement("canvas").getContext("2d"), grounds = [];
+    const pen = document.createElement("canvas").getContext("2d", {willReadFrequently: true}), grounds = [];
     let opacity = 1;
     for (let x = node; x; x = x.parentElement) {
         grounds.unshift(getComputedStyle(x).backgroundColor);

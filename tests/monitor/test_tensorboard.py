@@ -77,7 +77,9 @@ def test_mixed_runs_show_every_runs_keys_and_what_a_search_chose(tmp_path):
     scripted(tmp_path / "a")
     modules = {"poor": module([0, 1], priority=1), "rich": module([1, 0])}
     stages = [{"layer": "other", "kind": "search", "steps": 2000}]
-    config = toys.config(toys.Rivals, layers={"other": {"modules": modules}}, stages=stages, env={"max_steps": 5})
+    config = toys.config(
+        toys.Rivals, layers={"other": {"modules": modules}}, stages=stages, env={"max_steps": 5}, preference=[1, 0]
+    )
     hmodrl.train(config, tmp_path / "b", progress_bar=False)
     served, saved = Served(tmp_path), hmodrl.load(tmp_path / "b", trust=True).config.layers["other"].modules
     keys = {column["name"] for column in served.hparams("/experiment", {})["hparamInfos"]}

@@ -204,3 +204,20 @@ def test_doubt_by_hand():
     first, second = [[0, 1, 0], [0, 1, 0], [0, 1, 0.7]], [[0, 1, 0], [2.5, 3.5, 0], [0, 0.7, 1]]
     found = doubts(np.array([[first], [second]], float), np.ones((1, 3), bool), np.array([0]))
     assert found == pytest.approx([0, 0.5, 0.5])
+
+
+def test_with_data_alone_estimates_stand_in_for_the_check_of_preferences(tmp_path):
+    hmodrl.Agent(Row, seed=0, keep_experience=True, experiment="dqn", trainer=RANDOM, eval={"checks": 0}).learn(
+        3000
+    ).save(tmp_path)
+    layers = {"main": {"blends": 2}}
+    config = hmodrl.experiment(
+        "per_objective", f"data={tmp_path}", "updates=600", f"layers={json.dumps(layers)}".replace('"', "")
+    )
+    run = hmodrl.train(config, tmp_path / "learned", progress_bar=False)
+    agent = hmodrl.load(run.folder)
+    for end in (0, 1):
+        expected = agent.set_preference(np.eye(len(agent.spaces.reward_names))[end])
+        assert expected.estimated and expected.mean[end] == pytest.approx(end + 1, abs=0.1)
+        assert agent.predict(2)[0] == end
+    assert run.summary["env_steps"] == 0 and "estimated from data" in hmodrl.report(run.folder).read_text()

@@ -59,7 +59,7 @@ TYPED = {
         "gap": 0.5, "shared_control": 0.5, "n_step": 1, "unroll": 2, "huber": 0.001, "reward_size": 2,
         "discount_per": "decision", "prioritized": 0.5, "epsilon_start": 0.1, "epsilon": 0.9, "explore_share": 0.9,
         "max_repeat": 1, "control": "hierarchy", "turn_steps": 2, "compile": "true", "checkpoint_every": 20,
-        "keep_best": "false", "fatigue": "false", "conservative": 0,
+        "keep_best": "false", "fatigue": "false", "bfloat16": "true", "conservative": 0,
     },
     settings.Evaluation: {"episodes": 3, "max_steps": 5, "checks": 2, "check_episodes": 1},
     settings.Layer: {
@@ -98,6 +98,7 @@ NEEDS = {
     "network.fourier": ["env.id=CartPole-v1"],
     "eval.max_steps": ["env.factory=toys:Rivals", "env.max_steps=null", "eval.max_steps=9"],
     f"{A}.ends_with_episode": ["env.id=CartPole-v1", "env.max_steps=50"],
+    "trainer.bfloat16": ["network.hidden=[256,256]", "trainer.bfloat16=false"],
     "env.one_hot": ["env.factory=toys:Counted"],
     "trainer.fatigue": ["env.factory=toys:Wall", "env.max_steps=30", "stages.1.steps=600"],
     "trainer.keep_best": ["env.id=CartPole-v1", "env.max_steps=50", "eval.checks=12"],

@@ -20,7 +20,7 @@ layers:
       reach: {inputs: ["*", offset]}
 
 stages:
-  - {layer: move, kind: goals, steps: 80000}
+  - {layer: move, kind: goals, steps: 100000}
   - layer: manage
-    steps: 120000
-    trainer: {replay_ratio: 0.05, batch_size: 64, discount_per: decision, epsilon: 0.1, explore_share: 0.6, n_step: 3}
+    steps: 100000
+    trainer: {replay_ratio: 0.03, batch_size: 64, discount_per: decision, epsilon: 0.1, explore_share: 0.6, n_step: 3, max_repeat: 16, prioritized: 0.6, reward_size: 1}
