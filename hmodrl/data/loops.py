@@ -11,11 +11,12 @@ FEWEST_LOOPS = 5
 MOST_ESCAPES = 0.1  # for each loop. With more, repeating is how one gets on: on ice, or in a long plain corridor
 
 
-def loop_values(replay: Replay, gammas: list[float], steered: bool) -> list[float | None]:
+def loop_values(replay: Replay, gammas: list[float], steered: bool, acts: bool = True) -> list[float | None]:
     """For each module, the most that looping for ever can pay. None for one that must never tire of a choice.
 
     That includes one whose objective is reached by staying. Unless it is `steered` by a layer above, which can call it
-    off, it includes one whose objective is reached by any repeated step.
+    off, it includes one whose objective is reached by any repeated step. Unless it `acts` on the environment,
+    the modules below may end its loops, which says nothing of their use.
     """
     parts = [array for name, array in replay.arrays.items() if name.startswith("obs.")]
     count = min(len(replay), ROWS, NUMBERS // sum(part[0].size for part in parts))
@@ -24,7 +25,7 @@ def loop_values(replay: Replay, gammas: list[float], steered: bool) -> list[floa
     found = _count(replay.links, replay.actions[:, 0], replay.outcomes, seen, rows, steered)
     return [
         None
-        if loops < FEWEST_LOOPS or escapes > MOST_ESCAPES * loops or np.isinf(paid)
+        if loops < FEWEST_LOOPS or (acts and escapes > MOST_ESCAPES * loops) or np.isinf(paid)
         else paid / (1 - min(gamma, MAX_GAMMA))
         for (loops, escapes, paid), gamma in zip(found.tolist(), gammas, strict=True)
     ]

@@ -160,7 +160,7 @@ class DqnTrainer(QLearning):
         members, layer = self.collector.members, self.job.layer
         may_tire = self.config.fatigue and not layer.spaces.branches and layer.decide.every == 1
         gammas, steered = [m.settings.gamma or 0.0 for m in members], layer is not self.job.hierarchy.layers[0]
-        found = loop_values(self.collector.replay, gammas, steered) if may_tire else []
+        found = loop_values(self.collector.replay, gammas, steered, not layer.spaces.outputs) if may_tire else []
         for member, value in zip_longest(members, found):
             network = cast(DqnModule, member.module).network
             member.loop_value = None if network.frames > 1 or network.settings.recurrent else value

@@ -37,7 +37,7 @@ def _multipliers(index: int, size: int) -> np.ndarray:
 
 
 class Fatigue:
-    """Its memory is emptied by a new episode, and by a new output of the layer above."""
+    """Of the lowest layer. Its memory is emptied by a new episode, and by a change of `aim`."""
 
     def __init__(self, members: Sequence["Member"]) -> None:
         self.parts = sorted({name for member in members for name in member.spaces.parts})
@@ -45,19 +45,17 @@ class Fatigue:
         rates = [1 if m.loop_value is None else min(m.settings.gamma or 0, MAX_GAMMA) for m in members]
         self.rates = np.array(rates, np.float32)[:, None]
 
-    def __call__(
-        self, values: Array, obs: Observation, above: Array, state: State, first: Array
-    ) -> tuple[Array, State]:
+    def __call__(self, values: Array, obs: Observation, aim: Array, state: State, first: Array) -> tuple[Array, State]:
         """The tired values `[envs, modules, actions]`, and what `remember` needs."""
         xp, seen = namespace(first), fingerprints([obs[name] for name in self.parts])[:, None]
         if state is None:
-            nothing = xp.zeros_like(above)[:, None] + xp.zeros(WINDOW, dtype=xp.int64)
-            state = {"seen": seen * nothing, "outputs": nothing - 1, "above": above}
-        outputs = choose(first | (above != state["above"]), -1, state["outputs"])
+            nothing = xp.zeros_like(aim)[:, None] + xp.zeros(WINDOW, dtype=xp.int64)
+            state = {"seen": seen * nothing, "outputs": nothing - 1, "aim": aim}
+        outputs = choose(first | (aim != state["aim"]), -1, state["outputs"])
         chosen_here = xp.where(state["seen"] == seen, outputs, -1)[..., None] == count_to(values.shape[2], values)
         repeats = relu(floats(chosen_here).sum(1) - 1)[:, None]  # places that look alike can explain the first
         tired = values - relu(values - xp.asarray(self.floors)) * (1 - xp.asarray(self.rates) ** repeats)
-        return tired, {"seen": xp.concatenate([state["seen"][:, 1:], seen], 1), "outputs": outputs, "above": above}
+        return tired, {"seen": xp.concatenate([state["seen"][:, 1:], seen], 1), "outputs": outputs, "aim": aim}
 
     @staticmethod
     def remember(state: State, output: Array) -> State:

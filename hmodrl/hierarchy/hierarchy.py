@@ -39,13 +39,13 @@ class Hierarchy:
         xp = namespace(first)
         reached = self._reached(obs, state, first)
         output = xp.zeros(first.shape, dtype=xp.int64)
-        states, traces = {}, {}
+        states, traces, may_cycle = {}, {}, True
         for layer in self.layers:
-            name = layer.name
+            name, own = layer.name, explore.get(layer.name) if explore else None
             traces[name], states[name] = layer.step(
-                obs, state and state[name], first, output, reached.get(name), explore.get(name) if explore else None
+                obs, state and state[name], first, output, reached.get(name), own, may_cycle
             )
-            output = traces[name].output
+            output, may_cycle = traces[name].output, layer.may_cycle
             if layer.hands:
                 obs = obs | self.handed(states, [layer])
         return output, states, traces

@@ -133,7 +133,9 @@ class Layer:
         self._has_own = np.array([x is not None for x in own]) if own.count(None) < len(own) else None
         self._order = np.argsort([index for bank in self.banks for index in bank.indices])
         self._holds, self._branches = self.decide.every > 1, self.spaces.branches
-        tires = self.tires and not self._holds and any(member.loop_value is not None for member in self.members)
+        loops_in_vain = [member.loop_value is not None for member in self.members]
+        tires = self.tires and not (self._holds or self.spaces.outputs) and any(loops_in_vain)
+        self.may_cycle = not all(loops_in_vain)  # if not, its going back and forth is a loop like any other
         self._fatigue = Fatigue(self.members) if tires else None
         self.hands = [member.name for member in self.members if member.module.hands]
         self._tests = {i: m.objective.reached for i, m in enumerate(self.members) if m.objective.reached}
@@ -178,13 +180,17 @@ class Layer:
         return below
 
     def step(
-        self, obs: Observation, state: State, first: Array, above: Array, reached: Array | None, explore: Explore | None
-    ) -> tuple[Trace, State]:
+        self, obs: Observation, state: State, first: Array, above: Array, reached: Array | None, explore: Explore | None,
+        may_cycle: bool,
+    ) -> tuple[Trace, State]:  # fmt: skip
+        """`above` is the output of the layer above, and `may_cycle` is that layer's."""
         xp = namespace(first)
         values, banks = self.values(obs | {ABOVE: above} if self.hands else obs, state, first)
         rested = values if self._fatigue else None
         if self._fatigue:
-            values, recent = self._fatigue(values, obs, above, state and state.get("recent"), first)
+            values, recent = self._fatigue(
+                values, obs, above if may_cycle else above * 0, state and state.get("recent"), first
+            )
         thresholds, arbitrate, lots = self.gate(above, obs), self.arbiter, None
         if self.mixture and self.use_own_thresholds:
             lots = self.mixture.draw(state and state.get("lots"), first)

@@ -23,6 +23,7 @@ ACHIEVED, DESIRED, OFFSET = "achieved_goal", "desired_goal", "offset"
 WALLS = 12  # the obstacles that it remembers in an episode
 TOLLS = np.minimum(30 * 4.0 ** np.arange(WALLS), GIVE_UP / (2 * WALLS))  # in strides, for passing through each in turn
 GAIN = 0.25  # strides nearer, to count as getting on
+WARY = 3  # after 1 / WARY of its patience with no gain, it looks that share as far ahead, for WARY times its patience
 ARRIVED = 1.5  # strides from the goal
 
 
@@ -86,7 +87,7 @@ class GoalsModule(Module):
             first, state = first | True, self._blank(envs)
         now = {key: np.array(value) for key, value in state.items() if key != "hands"} | {"goal": goal, "at": at}
         if self.plans and len(self._marks):
-            now["walled"][first] = 0
+            now["walled"][first] = now["wary"][first] = 0
             self._follow(now, first | (goal != state["goal"]).any(1))
             offset = now["subgoal"] - at
         else:
@@ -105,6 +106,7 @@ class GoalsModule(Module):
             "costs": np.zeros((envs, len(self._marks) + 1)),  # from each landmark to the goal
             "least": np.zeros(envs),  # the least cost from the agent to the goal, since it last thought
             "idle": np.zeros(envs, np.int64),  # steps since then
+            "wary": np.zeros(envs, np.int64),  # steps for which its subgoals stay near, and so not behind a corner
             "walls": np.zeros((envs, WALLS, 2, self.size)),  # a point on each, and the direction through it
             "walled": np.zeros(envs, np.int64),  # how many it has met
         }
@@ -114,9 +116,12 @@ class GoalsModule(Module):
         left = np.linalg.norm(ahead, axis=1) + now["beyond"]
         gains = (left < now["least"] - GAIN) | (left < ARRIVED)
         now["least"], now["idle"] = np.where(gains, left, now["least"]), np.where(gains, 0, now["idle"] + 1)
-        stalled = ~fresh & (now["idle"] >= self.patience * self.weights["hold"][0])
+        patience = self.patience * self.weights["hold"][0]
+        stalled, slowed = ~fresh & (now["idle"] >= patience), ~fresh & (WARY * now["idle"] >= patience)
+        turns_wary = slowed & (now["wary"] == 0)
+        now["least"][turns_wary], now["wary"] = np.inf, np.where(slowed, WARY * patience, (now["wary"] - 1).clip(0))
         moved, now["here"] = here != now["here"], here
-        for env in np.flatnonzero(fresh | stalled | moved).tolist():
+        for env in np.flatnonzero(fresh | stalled | moved | turns_wary).tolist():
             if stalled[env]:
                 self._meet_wall(now, env, ahead[env])
             graph = self._tolled(now, env)
@@ -125,7 +130,8 @@ class GoalsModule(Module):
                 stops[self._tree.query(now["goal"][env])[1]] = 0
                 now["costs"][env], now["least"][env], now["idle"][env] = costs_to(graph, stops)[0], np.inf, 0
             route = self._route(graph, now, env)
-            near = route[: np.searchsorted(self._lengths(here[env], route).cumsum(), self.lookahead) + 1]
+            ahead_by = self.lookahead / (WARY if now["wary"][env] else 1)
+            near = route[: np.searchsorted(self._lengths(here[env], route).cumsum(), ahead_by) + 1]
             if len(near) == len(route):
                 now["subgoal"][env], now["beyond"][env] = now["goal"][env], 0
             else:

@@ -69,3 +69,17 @@ def test_an_agent_that_is_paid_to_stay_stays():
 def test_an_agent_on_ice_keeps_trying():
     agent = trained(lambda: Wall(grip=0.25), 2400, final_learning_rate=0, learning_rate=0.005)
     assert agent.hierarchy["main"].members[0].loop_value is None and actions(agent, [4] * 40) == [1] * 40
+
+
+def flips(obs, state, first):
+    turn = first * 0 if state is None else 1 - state["turn"]
+    return np.eye(2)[turn], {"turn": turn}
+
+
+@pytest.mark.parametrize(("loop_value", "escapes"), [(0.0, True), (None, False)])
+def test_a_layer_above_that_goes_back_and_forth_to_no_end_does_not_hide_a_loop(looping, loop_value, escapes):
+    below = hmodrl.Layer({name: hmodrl.DQN(load=looping / "modules/main/dqn") for name in "ab"})
+    agent = hmodrl.Agent(Wall, {"top": hmodrl.Layer({"flips": flips}), "main": below})
+    agent.hierarchy["top"].members[0].loop_value = loop_value
+    agent.hierarchy["top"].refresh()
+    assert any(actions(agent, [0] * 10)) == escapes
