@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import toys
 
 import hmodrl
 from hmodrl import settings
@@ -33,6 +34,31 @@ def follow(page, cli):
 def test_the_tutorial_does_what_it_says(cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     follow(ROOT / "docs/tutorial.md", cli)
+    limited = hmodrl.evaluate("runs/garden", {"preference": {"fruit": 1}, "at_least": {"water": 2}}, trust=True)
+    swapped = hmodrl.evaluate("runs/swapped", {"preference": {"fruit": 1}}, trust=True)
+    errand = hmodrl.evaluate(
+        "runs/skills", {"task": {"sequence": ["picked", "watered"], "never": ["stung"]}}, trust=True
+    )
+    del sys.modules["garden"]
+    assert min(limited["vector_return_mean"][:2]) > 1.9 and swapped["utility_mean"] > 4 and errand["task_done"] > 0.8
+    assert toys.weights(Path("runs/garden")).items() <= toys.weights(Path("runs/tiring")).items()
+
+
+@pytest.mark.parametrize(("page", "made"), [("plan", "office"), ("data", "kept")])
+def test_a_page_does_what_it_says(cli, page, made):
+    follow(ROOT / f"docs/{page}.md", cli)
+    assert Path("runs", made, "summary.json").exists()
+
+
+def test_the_readmes_example_is_short_and_runs(cli):
+    (text,) = re.findall(r"^```python\n(.*?)^```", PAGES[0].read_text(), re.S | re.M)
+    exec(text.replace("50_000", "500"), scope := {})
+    assert text.count("\n") <= 8 and scope["action"] in (0, 1) and hmodrl.load("runs/pole").steps == 500
+
+
+def test_the_tutorial_of_the_first_release_still_does_what_it_said(cli, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    follow(ROOT / "tests/fixtures/tutorial_0.1.md", cli)
     before, after, swapped = (
         hmodrl.evaluate(run, overrides, trust=True)["vector_return_mean"]
         for run, overrides in [
