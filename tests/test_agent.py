@@ -225,3 +225,10 @@ def test_named_objectives_go_by_their_names_in_every_output(tmp_path, cli, way):
     assert hmodrl.trace(run, trust=True).columns()["reward.wear"][0] == -2
     assert b"result/return/wear" in b"".join(file.read_bytes() for file in run.glob("tensorboard/*"))
     assert "wear" in hmodrl.report(run).read_text().split("<body")[1]
+
+
+def test_it_learns_on_in_another_number_of_environments_with_its_replay_buffer(tmp_path):
+    toys.agent(gymnasium.make("CartPole-v1")).learn(200).save(tmp_path / "one")
+    hmodrl.load(tmp_path / "one").learn(200).save(tmp_path / "eight")
+    agent = hmodrl.load(tmp_path / "eight", env=gymnasium.make("CartPole-v1")).learn(200)
+    assert agent.steps == 600 and agent._progress.trainers["0"]["collector"]["replay"]["written"] > 600

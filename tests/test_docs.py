@@ -31,15 +31,21 @@ def follow(page, cli):
                 assert status == 0, errors
 
 
-def test_the_tutorial_does_what_it_says(cli, tmp_path, monkeypatch):
+@pytest.fixture
+def garden(tmp_path, monkeypatch):
+    """Each tutorial has a module of that name."""
     monkeypatch.syspath_prepend(tmp_path)
+    yield
+    sys.modules.pop("garden", None)
+
+
+def test_the_tutorial_does_what_it_says(cli, garden):
     follow(ROOT / "docs/tutorial.md", cli)
     limited = hmodrl.evaluate("runs/garden", {"preference": {"fruit": 1}, "at_least": {"water": 2}}, trust=True)
     swapped = hmodrl.evaluate("runs/swapped", {"preference": {"fruit": 1}}, trust=True)
     errand = hmodrl.evaluate(
         "runs/skills", {"task": {"sequence": ["picked", "watered"], "never": ["stung"]}}, trust=True
     )
-    del sys.modules["garden"]
     assert min(limited["vector_return_mean"][:2]) > 1.9 and swapped["utility_mean"] > 4 and errand["task_done"] > 0.8
     assert toys.weights(Path("runs/garden")).items() <= toys.weights(Path("runs/tiring")).items()
 
@@ -56,8 +62,7 @@ def test_the_readmes_example_is_short_and_runs(cli):
     assert text.count("\n") <= 8 and scope["action"] in (0, 1) and hmodrl.load("runs/pole").steps == 500
 
 
-def test_the_tutorial_of_the_first_release_still_does_what_it_said(cli, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
+def test_the_tutorial_of_the_first_release_still_does_what_it_said(cli, garden, tmp_path):
     follow(ROOT / "tests/fixtures/tutorial_0.1.md", cli)
     before, after, swapped = (
         hmodrl.evaluate(run, overrides, trust=True)["vector_return_mean"]
@@ -67,7 +72,6 @@ def test_the_tutorial_of_the_first_release_still_does_what_it_said(cli, tmp_path
             ("runs/wary", {"layers.chores.modules.water.load": "runs/again/modules/chores/water"}),
         ]
     )
-    del sys.modules["garden"]
     assert min(*before[:2], *after[:2], *swapped[:2]) > 5
     assert before[2] < -4 and after[2] > -0.5
     assert (tmp_path / "runs/wary/report.html").exists()

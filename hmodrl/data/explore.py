@@ -42,7 +42,7 @@ class Explorer:
         return output
 
     def set_state(self, held: np.ndarray) -> None:
-        self.held[:] = held.reshape(self.held.shape)
+        self.held[:] = np.resize(held, self.held.shape)
         self.held[..., 0] %= np.diff(self._starts)
 
 
@@ -76,7 +76,9 @@ class Behaviour(Protocol):
         return {"rollout": self.rollout.get_state(), "held": self.explorer.held}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self.rollout.set_state(state["rollout"])
+        """In another number of environments than before, new episodes start."""
+        if len(state["held"]) == len(self.explorer.held):
+            self.rollout.set_state(state["rollout"])
         self.explorer.set_state(state["held"])
 
 
@@ -144,6 +146,6 @@ class LayerBehaviour(Behaviour):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        if turns := state.get("turns"):
+        if (turns := state.get("turns")) and len(turns[0]) == len(self.turns.left):
             self.turns.hand(np.arange(len(turns[0])), turns[0])
             self.turns.left[:] = turns[1]

@@ -107,7 +107,8 @@ class Replay:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.written = state["written"]
-        fill(self._used() | {"current": self.current}, state["arrays"] | {"current": state["current"]}, "The replay")
+        current = state["current"] if len(state["current"]) == len(self.current) else self.current
+        fill(self._used() | {"current": self.current}, state["arrays"] | {"current": current}, "The replay")
         rows, actions = self.links[: len(self), :WINNER], self.actions[: len(self)]
         limits = [(self.current, NONE, self.size), (rows, NONE, self.size), (actions, 0, self._starts[-1])]
         if not all(((low <= array) & (array < high)).all() for array, low, high in limits):

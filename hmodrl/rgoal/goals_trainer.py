@@ -107,7 +107,8 @@ class Scouting(LayerBehaviour):
         self.memory.set_state(state["memory"])
         self._roamer.set_state(state["roamer"])
         self.scout.planner.set_weights({key: np.array(array) for key, array in state["chart"].items()})
-        (self.scout.visits, self.scout.goal[:], self.scout.left[:]), self.due = state["scout"], state["due"]
+        (self.scout.visits, goal, left), self.due = state["scout"], state["due"]
+        self.scout.goal[:], self.scout.left[:] = np.resize(goal, self.scout.goal.shape), np.resize(left, len(self.scout.left))
 
 
 class GoalsTrainer(QLearning):
