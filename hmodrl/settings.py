@@ -143,7 +143,7 @@ class Trainer(Settings):
     target_every: Count = 100
     target_rate: Annotated[float, Field(gt=0, le=1)] = 1.0
     double: bool = True
-    gap: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    gap: Annotated[float, Field(ge=0, lt=1)] | None = None
     shared_control: Share = 0.0
     n_step: Annotated[int, Field(ge=1, le=64)] = 3
     unroll: Annotated[int, Field(ge=1, le=256)] = 8

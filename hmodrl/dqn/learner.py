@@ -40,10 +40,10 @@ class Learner:
         sampler = Sampler(stack.network, columns, config.n_step, config.unroll)
         is_halved = has_bfloat16(replay.tensors["links"].device) if config.bfloat16 is None else config.bfloat16
         halved = stack.network.wide_parameters if is_halved else ()
-        self.equations = Update(sampler, config.double, config.huber, config.gap, config.shared_control, halved)
+        self.equations = Update(sampler, config.double, config.huber, config.gap or 0.0, config.shared_control, halved)
         self.scales = Scales(stack.network, self.replay, slice(*columns), config.reward_size, collector.open_rows)
         for member in members:
-            member.gap = config.gap
+            member.gap = self.equations.alpha
         self.rows, self.importance = np.zeros(config.batch_size, np.int64), np.ones(config.batch_size, np.float32)
         self.adam = np.zeros(2, np.float32)
         self.host = {

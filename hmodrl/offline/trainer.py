@@ -16,6 +16,7 @@ from hmodrl.offline.coverage import covered
 from hmodrl.offline.doubt import doubts
 from hmodrl.spaces import Part
 
+GAP = 0.7  # no step corrects an error in the values, so they need wide gaps between actions
 ROUND = 64  # updates between the run's chores
 TRIAL, COMPARED = 1000, 2000  # the fewest updates of a trial on half the data; the rows at which two are compared
 
@@ -32,7 +33,8 @@ class DataTrainer(ReplayLearning):
             spaces = data.spaces.model_copy(update={"parts": parts})
             data = replace(data, spaces=spaces, obs=data.obs | {COVERED: covered(data, rng)})
         # A round size lets datasets of about one size share a compiled update.
-        own = {"replay_size": 2 ** (len(data) + STREAMS).bit_length(), "n_step": 1, "num_envs": 1}
+        own: dict[str, Any] = {"replay_size": 2 ** (len(data) + STREAMS).bit_length(), "n_step": 1, "num_envs": 1}
+        own |= {"gap": GAP} if job.settings.gap is None else {}
         job = replace(
             job, task=replace(job.task, spaces=data.spaces, shared=None), settings=job.settings.model_copy(update=own)
         )

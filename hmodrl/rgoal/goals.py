@@ -22,6 +22,7 @@ from hmodrl.spaces import Part, Spaces
 ACHIEVED, DESIRED, OFFSET = "achieved_goal", "desired_goal", "offset"
 WALLS = 12  # the obstacles that it remembers in an episode
 TOLLS = np.minimum(30 * 4.0 ** np.arange(WALLS), GIVE_UP / (2 * WALLS))  # in strides, for passing through each in turn
+WALL_REACH = 5  # strides to each side
 GAIN = 0.25  # strides nearer, to count as getting on
 WARY = 3  # after 1 / WARY of its patience with no gain, it looks that share as far ahead, for WARY times its patience
 ARRIVED = 1.5  # strides from the goal
@@ -38,7 +39,7 @@ class GoalsModule(Module):
 
     def __init__(
         self, spaces: Spaces, outputs_above: list[str], position: str | None = None, goal: str = DESIRED,
-        lookahead: Positive = 5.0, patience: Count = 10, plans: bool = True,
+        lookahead: Positive = 3.0, patience: Count = 10, plans: bool = True,
     ) -> None:  # fmt: skip
         only = next(iter(spaces.parts)) if len(spaces.parts) == 1 else ACHIEVED
         self.position, self.goal, self.sites = position or only, goal, len(outputs_above) * (goal == "above")
@@ -150,7 +151,7 @@ class GoalsModule(Module):
         for (point, direction), toll in zip(now["walls"][env, : now["walled"][env]], TOLLS, strict=False):
             tails, heads = self._tails - point, self._heads - point
             through = (tails @ direction < 0) & (heads @ direction >= 0)
-            graph = graph._replace(cost=graph.cost + toll * through * (np.linalg.norm(tails, axis=1) < self.lookahead))
+            graph = graph._replace(cost=graph.cost + toll * through * (np.linalg.norm(tails, axis=1) < WALL_REACH))
         return graph
 
     def _route(self, graph: Graph, now: Mapping[str, np.ndarray], env: int) -> np.ndarray:

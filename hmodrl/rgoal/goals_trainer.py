@@ -31,7 +31,7 @@ from hmodrl.vector.task import offered
 MEMORY = 1_000_000  # decisions
 RETOLD, REUSE = 512, 6  # the episodes that are retold at once, and how often each of their decisions is learned from
 ELSEWHERE = 0.3  # the share of goals that lie as far off as those reached, but in another direction
-NEAR = 0.8  # strides, within which a goal is reached
+NEAR, FAR = 0.8, 5  # strides: within which a goal is reached, and beyond which an ending is no success
 JOURNEY, ROAM = 200, 15  # the most decisions on the way to a landmark, and the random ones that follow
 FRESH, GROWTH = 200, 0.15  # the scout's chart is made again after this many decisions, and this share more
 
@@ -108,7 +108,10 @@ class Scouting(LayerBehaviour):
         self._roamer.set_state(state["roamer"])
         self.scout.planner.set_weights({key: np.array(array) for key, array in state["chart"].items()})
         (self.scout.visits, goal, left), self.due = state["scout"], state["due"]
-        self.scout.goal[:], self.scout.left[:] = np.resize(goal, self.scout.goal.shape), np.resize(left, len(self.scout.left))
+        self.scout.goal[:], self.scout.left[:] = (
+            np.resize(goal, self.scout.goal.shape),
+            np.resize(left, len(self.scout.left)),
+        )
 
 
 class GoalsTrainer(QLearning):
@@ -157,7 +160,7 @@ class GoalsTrainer(QLearning):
             dies = (memory.links[at, EVENTS] & TERMINATED > 0) & (memory.rewards[at].sum(1) <= 0)
             if dies.any() and not planner.sites:
                 own = memory.arrays[f"obs.{planner.goal}"][following[dies]]
-                dies[dies] = ~self._counts(positions[following[dies]], own, planner.lookahead)
+                dies[dies] = ~self._counts(positions[following[dies]], own, FAR)
             return self._counts(positions[following], goal, NEAR) & ~dies, dies
 
         retell(memory, rows, self.collector, seen, outcome)

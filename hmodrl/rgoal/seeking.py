@@ -94,5 +94,10 @@ class Seeking(LayerBehaviour):
         self._take({key: np.array(array) for key, array in state["model"].items()})
         self._wanderer.set_state(state["wanderer"])
         own = state["seeking"]
-        self.tries[:], self.seeks[:], self.steps, self.due = own["tries"], np.resize(own["seeks"], len(self.seeks)), own["steps"], own["due"]
+        self.tries[:], self.seeks[:], self.steps, self.due = (
+            own["tries"],
+            np.resize(own["seeks"], len(self.seeks)),
+            own["steps"],
+            own["due"],
+        )
         self.costs = np.array(own["costs"], float).reshape(1, len(self.tries) + 1 if own["costs"].size else 0)

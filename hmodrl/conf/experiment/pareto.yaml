@@ -7,11 +7,11 @@ defaults:
 stages:
   - layer: main
     kind: blends
-    steps: 75000
+    steps: 90000
     args: {cut: true}
   - layer: main
     kind: front
-    steps: 25000
+    steps: 40000
     args:
       gamma: ${gamma}
       reference: null
