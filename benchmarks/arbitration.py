@@ -77,7 +77,6 @@ class Bench:
 def cat(bench: Bench) -> Iterator[Row]:
     config = bench.config("cheese_maze_cat")
     yield bench.run("cheese_maze_cat", config)
-    yield bench.run("catch × 100", config, layers={"places": {"modules": {"avoid": {"objective": {"scale": 100}}}}})
 
     search = config["stages"].pop()
     yield (modules := bench.run("before the search", config))
@@ -85,9 +84,6 @@ def cat(bench: Bench) -> Iterator[Row]:
     closed = {"places": {"modules": {"avoid": {"threshold": "closed"}}}}
     yield bench.run("avoid closed", base, layers=closed, stages=[])
     yield bench.run("Learned gate", bench.config("cheese_maze_cat_gate"))
-
-    alone = [*config["stages"][:2], schema.merged(config["stages"][2], {"trainer": {"shared_control": 0}})]
-    yield bench.run("no shared control", config, stages=alone)
 
     yield from bench.arbiters(base, "places", modules[2], search, stakes=50_000)
     yield from flat_with_cat(bench, config, modules[2] + search["steps"])
@@ -99,7 +95,7 @@ def flat_with_cat(bench: Bench, config: dict, steps: int) -> Iterator[Row]:
     shown = {"max_steps": 200, "args": {"random_start": True}}, {}, ["cat", "cell", "cheese"]
     for name, (env, memory, inputs) in {"Flat DQN": hidden, "Flat DQN, shown the cheese": shown}.items():
         module = {"network": {"hidden": [256], "shortcut": 0} | memory, "gamma": 0.95, "inputs": inputs}
-        trainer = config["stages"][-1]["trainer"] | {"shared_control": 0, "max_repeat": 4 if memory else 1}
+        trainer = config["stages"][0]["trainer"] | {"max_repeat": 4 if memory else 1}
         stage = {"layer": "main", "steps": steps, "env": env, "trainer": trainer}
         flat = config | {"layers": {"main": {"modules": {"dqn": module}}}, "stages": [stage]}
         yield bench.run(name, flat, env={"args": {"show_cheese": not memory}})

@@ -50,7 +50,7 @@ def changed(agent, overrides):
 def planner(size, steps, seed):
     agent = hmodrl.Agent(lambda: point_maze(size), experiment="goals", seed=seed, eval={"episodes": 1}).learn(steps)
     alone = changed(agent, {"layers.plan.modules.planner.args.plans": False})
-    blocked = point_maze(size, {"Medium": (3, 3), "Large": (3, 5)}[size])
+    blocked = point_maze(size, {"Medium": (3, 3), "Large": (3, 2)}[size])
     return (
         f"{agent.steps:,} steps, planner {solved(agent, point_maze(size))}, no planner "
         f"{solved(alone, point_maze(size), 30)}, a passage blocked {solved(agent, blocked, 50)}"

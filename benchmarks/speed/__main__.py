@@ -1,6 +1,6 @@
 """Times hmodrl beside Stable-Baselines3, SBX and Tianshou on equal work, and prints the tables of docs/speed.md.
 
-python benchmarks/speed [NAME ...]     NAME is a work, or solve, predict or variants. Default: all.
+python benchmarks/speed [NAME ...]     NAME is a work, or solve, predict, atari or variants. Default: all.
 
 Run it from the repository's root on a quiet machine, with the extra `peers`. Each figure has a process of its own.
 """
@@ -98,4 +98,4 @@ if __name__ == "__main__":
         logging.getLogger("hmodrl").setLevel(logging.INFO)
         child(*sys.argv[2:])
     else:
-        main(sys.argv[1:] or [*WORKS, "solve", "predict", "variants"])
+        main(sys.argv[1:] or [*WORKS, "solve", "predict", "atari", "variants"])

@@ -1,6 +1,7 @@
 """What lies around the training loop: time to a solved maze, `predict`, the other paths, and growth."""
 
 import tempfile
+import time
 import timeit
 from dataclasses import replace
 
@@ -71,6 +72,43 @@ def predict():
         "Maze, Stable-Baselines3, flat": microseconds(lambda: on_maze.predict(cell, deterministic=True)),
         "Maze, hmodrl, two layers": microseconds(lambda: layered.predict(cell, state)),
     }
+
+
+def _rate(marks):
+    """From (steps, time) pairs, once the first updates are past."""
+    (first, since), (last, until) = next(mark for mark in marks if mark[0] >= 1000), marks[-1]
+    return (last - first) / (until - since)
+
+
+def atari():
+    """Pong in 16 environments, with the network of Mnih et al. (2015), and 32 rows every 8 steps."""
+    import ale_py  # noqa: F401
+    import torch
+    from stable_baselines3 import DQN
+    from stable_baselines3.common.env_util import make_atari_env
+    from stable_baselines3.common.vec_env import VecFrameStack
+
+    import hmodrl
+
+    ours, theirs = [], []
+    plain = {"warmup": 256, "replay_size": 10_000, "double": False, "n_step": 1, "huber": 1, "compile": True}
+    agent = hmodrl.Agent(
+        experiment="atari", env="ALE/Pong-v5", trainer=plain, network={"dueling": False}, eval={"checks": 0}, threads=2
+    )
+    agent.learn(3072, callback=lambda progress: ours.append((progress.steps, time.time())))
+    torch.set_num_threads(2)
+    envs = VecFrameStack(make_atari_env("ALE/Pong-v5", 16, env_kwargs={"frameskip": 1}), 4)
+    peer = DQN(
+        "CnnPolicy",
+        envs,
+        buffer_size=10_000,
+        learning_starts=256,
+        train_freq=1,
+        gradient_steps=2,
+        policy_kwargs={"optimizer_kwargs": {"fused": True}},
+    )
+    peer.learn(3072, lambda *_: theirs.append((peer.num_timesteps, time.time())) or True)
+    return {"hmodrl": _rate(ours), "Stable-Baselines3": _rate(theirs)}
 
 
 BASE = Work(envs=4, period=4, steps=20480)

@@ -180,8 +180,8 @@ class Layer:
         return below
 
     def step(
-        self, obs: Observation, state: State, first: Array, above: Array, reached: Array | None, explore: Explore | None,
-        may_cycle: bool,
+        self, obs: Observation, state: State, first: Array, above: Array, reached: Array | None,
+        explore: Explore | None, may_cycle: bool,
     ) -> tuple[Trace, State]:  # fmt: skip
         """`above` is the output of the layer above, and `may_cycle` is that layer's."""
         xp = namespace(first)

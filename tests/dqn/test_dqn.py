@@ -168,7 +168,9 @@ def test_the_update_is_the_textbooks_written_with_torchs_own_loss_and_adam(netwo
 
 TWO = {"main": {"modules": {"a": {}, "b": {"gamma": 0.5}}}}
 SHAPES = {
-    "bfloat16": (toys.Counter, {"network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True, "learning_rate": 2e-4}}),
+    "bfloat16": (
+        toys.Counter, {"network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True, "learning_rate": 2e-4}}
+    ),
     "masks, history, gap and two modules": (
         "Taxi-v4", {"layers": TWO, "network": {"history": 2}, "trainer": {"gap": 0.5, "shared_control": 0.3}}
     ),

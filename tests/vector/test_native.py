@@ -65,3 +65,10 @@ def test_vector_rewards_come_by_component():
         envs, hmodrl.Layer({"down": {"kind": toys.constant, "args": {"values": [0, 1, 0, 0]}}})
     ).evaluate(5)
     assert score["vector_return_mean"] == pytest.approx([0.7, -1])
+
+
+def test_atari_learns_in_its_own_vector_environment_and_opens_without_trust(tmp_path):
+    small = ["env.num_envs=2", "network.hidden=[8]", "network.conv=[[2,8,8]]", "trainer.replay_size=500", "steps=120"]
+    config = hmodrl.experiment("atari", *small, "eval.episodes=2", "eval.max_steps=5", "eval.checks=0", "log_points=0")
+    summary = hmodrl.train(config, tmp_path, progress_bar=False).summary
+    assert summary["updates"] > 5 and hmodrl.evaluate(tmp_path)["length_mean"] == 5
