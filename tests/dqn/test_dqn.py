@@ -1,11 +1,8 @@
 """The trainer's parts, looked at from inside."""
 
 import gc
-import logging
-import sys
 import weakref
 from contextlib import closing
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -14,32 +11,22 @@ import torch
 import toys
 from hypothesis import given
 from hypothesis import strategies as st
+from inside import trainer_for
 
 from hmodrl import schema, settings
 from hmodrl.data.batch import Sampler
 from hmodrl.data.explore import Explorer
 from hmodrl.data.priorities import Priorities
 from hmodrl.data.replay import EVENTS, GREEDY, NEXT, NONE
-from hmodrl.dqn import compiler, device
+from hmodrl.dqn import device
 from hmodrl.dqn.device import DeviceReplay
 from hmodrl.dqn.gates import GateTrainer
 from hmodrl.dqn.losses import n_step_return
-from hmodrl.dqn.trainer import DqnTrainer
 from hmodrl.dqn.update import Update
 from hmodrl.networks.network import UNMEASURED
 from hmodrl.networks.stack import Networks
 from hmodrl.run.plan import make_plan
 from hmodrl.spaces import Spaces
-
-
-def trainer_for(source, run=0, **changes):
-    plan = make_plan(schema.parse(settings.Config, toys.config(source, **changes)), trust=True)
-    with closing(DqnTrainer(plan.job(len(plan.config.stages) - 1, None))) as trainer:
-        trainer.collector.learned = True
-        for _ in range(run):
-            trainer.step()
-    return trainer
-
 
 NO_UPDATES = {"compile": False, "warmup": 10**6, "replay_size": 64}
 
@@ -166,74 +153,6 @@ def test_the_update_is_the_textbooks_written_with_torchs_own_loss_and_adam(netwo
         assert weight[0] == pytest.approx(online[name].detach().numpy(), abs=2e-4), name
 
 
-TWO = {"main": {"modules": {"a": {}, "b": {"gamma": 0.5}}}}
-SHAPES = {
-    "bfloat16": (
-        toys.Counter, {"network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True, "learning_rate": 2e-4}}
-    ),
-    "masks, history, gap and two modules": (
-        "Taxi-v4", {"layers": TWO, "network": {"history": 2}, "trainer": {"gap": 0.5, "shared_control": 0.3}}
-    ),
-    "convolutions and a GRU": (
-        toys.Echo, {"env": {"args": {"space": "image"}}, "network": {"recurrent": 4, "conv": [[2, 3, 1]]},
-                    "trainer": {"unroll": 2}}
-    ),
-}  # fmt: skip
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_compiled_and_plain_updates_agree(caplog, shape):
-    """A large ε keeps Adam from magnifying the rounding of a gradient that is nearly 0."""
-    source, changes = SHAPES[shape]
-    plain, compiled = (
-        trainer_for(source, 35, **schema.merged(changes, {"trainer": {"compile": c, "adam_epsilon": 1e-4}})).learners[0]
-        for c in (False, True)
-    )
-    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-    assert plain.updates == 10 and compiled._call.__module__ == "hmodrl.dqn.compiler"
-    assert compiled.stack.parameters == pytest.approx(plain.stack.parameters, abs=1e-4)
-    assert abs(plain.host["momentum"]).max() > 1e-3
-
-
-def test_a_damaged_library_is_built_again_even_where_the_path_has_a_space(monkeypatch, tmp_path, caplog):
-    monkeypatch.setenv("HMODRL_CACHE", str(tmp_path / "my cache"))
-    options = {"network": {"hidden": [], "dueling": False}, "trainer": {"compile": True, "n_step": 1, "double": False}}
-    first = trainer_for("CartPole-v1", 30, **options).learners[0]
-    (library,) = tmp_path.glob("my cache/*.so")
-    whole = library.read_bytes()
-    library.unlink()  # this process has it open
-    library.write_bytes(whole[:5000])
-    again = trainer_for("CartPole-v1", 30, **options).learners[0]
-    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-    assert library.stat().st_size > 5000 and np.array_equal(first.stack.parameters, again.stack.parameters)
-
-
-def test_the_key_of_the_compiled_update_holds_every_source_that_it_runs():
-    ran, learner = set(), trainer_for(toys.Echo, 30, env={"args": {"space": "image"}}).learners[0]
-    sys.setprofile(lambda frame, *_: ran.add(frame.f_globals.get("__name__", "")))
-    try:
-        learner.equations(learner.tensors)
-    finally:
-        sys.setprofile(None)
-    ours = {name for name in ran if name.startswith("hmodrl.")}
-    assert len(ours) > 5 and ours <= compiler.sources("hmodrl.dqn.compiler").keys()
-
-
-@pytest.mark.parametrize("runner", [None, lambda *_: mock.Mock(run=lambda inputs, stream: [])])
-def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, runner):
-    monkeypatch.setattr(compiler, "_is_whole", lambda library: True)
-    monkeypatch.setattr(torch._C._aoti, "AOTIModelContainerRunnerCpu", runner)
-    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
-    assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
-
-
-def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatch):
-    captures = []
-    monkeypatch.setattr(compiler, "_capture", lambda *given: captures.append(given) or (mock.Mock(), "outputs"))
-    call = compiler.captured("update", "tensors")
-    assert not captures and [call(), call()] == ["outputs"] * 2 and len(captures) == 1
-
-
 def test_a_gates_trainer_is_freed_without_the_garbage_collector():
     """Else its CUDA graph could be freed in the middle of a later capture."""
     plan = make_plan(
@@ -248,13 +167,6 @@ def test_a_gates_trainer_is_freed_without_the_garbage_collector():
         assert learner() is None
     finally:
         gc.enable()
-
-
-def test_without_a_compiler_the_same_function_runs_uncompiled(monkeypatch, tmp_path):
-    monkeypatch.setenv("CXX", "no-such-compiler")
-    monkeypatch.setenv("HMODRL_CACHE", str(tmp_path))
-    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
-    assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
 
 
 def test_the_target_syncs_at_the_stated_rate_whatever_the_environments():
@@ -342,12 +254,3 @@ def test_the_default_replay_of_large_pictures_stays_within_4_gb():
     )
     assert small.size == 100_000
     assert large.size == 4 * 10**9 // (13 * 16 * 13 * 16 * 3 + 8)  # the picture and `ate`
-
-
-def test_bfloat16_products_give_nearly_the_gradient_of_float32():
-    halved, whole = (
-        trainer_for(toys.Counter, 26, network={"hidden": [256, 256]}, trainer={"bfloat16": x}).learners[0]
-        for x in (True, False)
-    )
-    error = np.linalg.norm(halved.host["momentum"] - whole.host["momentum"]) / np.linalg.norm(whole.host["momentum"])
-    assert halved.updates == 1 and 0 < error < 0.05

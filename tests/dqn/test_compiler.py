@@ -1,0 +1,97 @@
+"""The compiled update, its cache and its fall-back."""
+
+import logging
+import sys
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+import toys
+from inside import trainer_for
+
+from hmodrl import schema
+from hmodrl.dqn import compiler
+
+TWO = {"main": {"modules": {"a": {}, "b": {"gamma": 0.5}}}}
+SHAPES = {
+    "bfloat16": (
+        toys.Counter, {"network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True, "learning_rate": 2e-4}}
+    ),
+    "masks, history, gap and two modules": (
+        "Taxi-v4", {"layers": TWO, "network": {"history": 2}, "trainer": {"gap": 0.5, "shared_control": 0.3}}
+    ),
+    "convolutions and a GRU": (
+        toys.Echo, {"env": {"args": {"space": "image"}}, "network": {"recurrent": 4, "conv": [[2, 3, 1]]},
+                    "trainer": {"unroll": 2}}
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_compiled_and_plain_updates_agree(caplog, shape):
+    """A large ε keeps Adam from magnifying the rounding of a gradient that is nearly 0."""
+    source, changes = SHAPES[shape]
+    plain, compiled = (
+        trainer_for(source, 35, **schema.merged(changes, {"trainer": {"compile": c, "adam_epsilon": 1e-4}})).learners[0]
+        for c in (False, True)
+    )
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    assert plain.updates == 10 and compiled._call.__module__ == "hmodrl.dqn.compiler"
+    assert compiled.stack.parameters == pytest.approx(plain.stack.parameters, abs=1e-4)
+    assert abs(plain.host["momentum"]).max() > 1e-3
+
+
+def test_a_damaged_library_is_built_again_even_where_the_path_has_a_space(monkeypatch, tmp_path, caplog):
+    monkeypatch.setenv("HMODRL_CACHE", str(tmp_path / "my cache"))
+    options = {"network": {"hidden": [], "dueling": False}, "trainer": {"compile": True, "n_step": 1, "double": False}}
+    first = trainer_for("CartPole-v1", 30, **options).learners[0]
+    (library,) = tmp_path.glob("my cache/*.so")
+    whole = library.read_bytes()
+    library.unlink()  # this process has it open
+    library.write_bytes(whole[:5000])
+    again = trainer_for("CartPole-v1", 30, **options).learners[0]
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    assert library.stat().st_size > 5000 and np.array_equal(first.stack.parameters, again.stack.parameters)
+
+
+def test_the_key_of_the_compiled_update_holds_every_source_that_it_runs():
+    ran, learner = set(), trainer_for(toys.Echo, 30, env={"args": {"space": "image"}}).learners[0]
+    sys.setprofile(lambda frame, *_: ran.add(frame.f_globals.get("__name__", "")))
+    try:
+        learner.equations(learner.tensors)
+    finally:
+        sys.setprofile(None)
+    ours = {name for name in ran if name.startswith("hmodrl.")}
+    assert len(ours) > 5 and ours <= compiler.sources("hmodrl.dqn.compiler").keys()
+
+
+@pytest.mark.parametrize("runner", [None, lambda *_: mock.Mock(run=lambda inputs, stream: [])])
+def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, runner):
+    monkeypatch.setattr(compiler, "_is_whole", lambda library: True)
+    monkeypatch.setattr(torch._C._aoti, "AOTIModelContainerRunnerCpu", runner)
+    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
+    assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
+
+
+def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatch):
+    captures = []
+    monkeypatch.setattr(compiler, "_capture", lambda *given: captures.append(given) or (mock.Mock(), "outputs"))
+    call = compiler.captured("update", "tensors")
+    assert not captures and [call(), call()] == ["outputs"] * 2 and len(captures) == 1
+
+
+def test_without_a_compiler_the_same_function_runs_uncompiled(monkeypatch, tmp_path):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    monkeypatch.setenv("HMODRL_CACHE", str(tmp_path))
+    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
+    assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
+
+
+def test_bfloat16_products_give_nearly_the_gradient_of_float32():
+    halved, whole = (
+        trainer_for(toys.Counter, 26, network={"hidden": [256, 256]}, trainer={"bfloat16": x}).learners[0]
+        for x in (True, False)
+    )
+    error = np.linalg.norm(halved.host["momentum"] - whole.host["momentum"]) / np.linalg.norm(whole.host["momentum"])
+    assert halved.updates == 1 and 0 < error < 0.05
