@@ -38,8 +38,7 @@ WORKS = {
     "5_modules": Work(modules=5),
     "20_modules": Work(modules=20),
     "256x256": Work(width=256, batch=128, period=256, updates=128, threads=2, steps=6912),
-    "minatar": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, threads=2, steps=16384),
-    "minatar_1_thread": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, steps=16384),
+    "minatar": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, steps=16384),
     "acrobot_96": Work("Acrobot-v1", 96, 48, envs=2, period=2, steps=12288),
 }
 

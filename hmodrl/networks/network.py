@@ -114,8 +114,8 @@ class Network:
     def _look_up(self, weight: Array, part: Part, frames: Array) -> Array:
         """The product of one-hot classes and `weight`, without the zeros."""
         x = frames.reshape(-1, self.frames * part.size)
-        if x.shape[1] == 1:
-            return weight[:, x[:, 0] - part.start if part.start else x[:, 0]]
+        if x.shape[1] == 1 and not part.start and isinstance(x, np.ndarray):  # a tensor of bytes would index as a mask
+            return weight[:, x[:, 0]]
         return weight[:, x + (count_to(x.shape[1], x) * part.classes - part.start)].sum(2)
 
     def _recur(self, weights: Weights, x: Array, state: State, first: Array) -> Array:
