@@ -187,7 +187,7 @@ def battery(args):
         with tempfile.TemporaryDirectory() as run:
             hmodrl.Agent(maker, seed=seed, keep_experience=True).learn(100_000).save(run)
             kept, afresh = (hmodrl.Agent(maker, hmodrl.Layer({"peak": hmodrl.DQN(peak)}), seed=seed) for _ in range(2))
-            kept.learn(updates=UPDATES, data=run), afresh.learn(100_000)
+            kept.learn(updates=50_000, data=run), afresh.learn(100_000)  # as many updates each
             gains = [earned(lambda obs, agent=agent: agent.predict(obs)[0]) - idle for agent in (kept, afresh)]
             print(f"| {seed} | {gains[0]:.3f} | {gains[1]:.3f} | {gains[0] / gains[1]:.1%} |", flush=True)
             report("The new module", kept.estimate(), kept.evaluate(500)["return_mean"])

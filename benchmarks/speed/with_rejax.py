@@ -12,9 +12,9 @@ from works import EPSILON, EXPLORE_SHARE, GAMMA, LEARNING_RATE, REPLAY, TARGET_E
 
 for name in ("every_step", "16_envs"):
     work = WORKS[name]
-    network = {"activation": "relu", "hidden_layer_sizes": [work.width] * 2}
+    network = {"activation": "relu"}  # its layers are always 64 × 64
     algorithm = DQN.create(
-        env=work.env, agent="DiscreteQNetwork", agent_kwargs=network, ddqn=False, eval_freq=work.steps,
+        env=work.env, agent="QNetwork", agent_kwargs=network, ddqn=False, eval_freq=work.steps,
         num_envs=work.envs, num_epochs=work.updates, batch_size=work.batch, buffer_size=REPLAY, fill_buffer=WARMUP,
         learning_rate=LEARNING_RATE, gamma=GAMMA, target_update_freq=TARGET_EVERY * work.period // work.updates,
         eps_end=EPSILON, exploration_fraction=EXPLORE_SHARE, total_timesteps=work.steps,

@@ -44,4 +44,4 @@ class RewardObjective(Objective):
     def __call__(self, transition: Transition) -> tuple[np.ndarray, np.ndarray]:
         reward = transition.reward.dot(self.weighting)
         reached = reward > 0 if self.until_reward else np.zeros(len(reward), bool)
-        return reward * self.scale, reached
+        return reward if self.scale == 1 else reward * self.scale, reached

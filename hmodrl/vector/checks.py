@@ -20,7 +20,7 @@ def checked(name: str, part: Part, values: Any) -> np.ndarray:
         raise UserError(f"The observation's {name} should be {part}, and is {values!r:.80}.")
     if given.shape[1:] != part.shape:
         raise UserError(f"The observation's {name} should be {part}, and has the shape {list(given.shape[1:])}.")
-    if given.dtype.kind == "f" and not np.isfinite(given).all():
+    if given.dtype.kind == "f" and np.count_nonzero(np.isfinite(given)) < given.size:
         raise UserError(f"The observation's {name} holds NaN or infinity.")
     if part.classes:
         low, high = (given.min(), given.max()) if part.shape else (min(values), max(values))
