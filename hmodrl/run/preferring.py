@@ -36,12 +36,14 @@ def require_met(summary: Mapping[str, Any], outcome: str) -> None:
 def made_way(data: dict[str, Any], overrides: Mapping[str, Any], point: int | None) -> dict[str, Any]:
     """A saved config, less what `overrides` take the place of.
 
-    A preference replaces the saved one, or a saved point. A connection or gate replaces the checked policies.
+    A preference replaces the saved one or a saved point, and a point replaces saved floors. A connection or gate
+    replaces the checked policies.
     """
     typed = schema.dotted(overrides)
-    if (asked := schema.under(typed, *KEYS)) and point is not None:
+    picks = point is not None or any(key.endswith(".checked.point") and x is not None for key, x in typed.items())
+    if (asked := schema.under(typed, *KEYS)) and picks:
         raise UserError(f"A point is one policy, and {asked[0]} would choose another. Give only one of them.")
-    data |= {key: None for key in KEYS if key in overrides}
+    data |= {key: None for key in KEYS if key in overrides} | ({"at_least": None} if picks else {})
     for name, layer in data["layers"].items():
         if layer["checked"] and schema.under(typed, f"layers.{name}.connection", f"layers.{name}.gate"):
             layer["checked"], data["at_least"] = None, None

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import toys
 from matplotlib.figure import Figure
-from scripted import MARKUP, module, scripted
+from scripted import MARKUP, menu, module, scripted
 
 import hmodrl
 from hmodrl.monitor.front import draw_front
@@ -162,3 +162,11 @@ def test_no_two_labels_of_a_front_overlap():
     boxes = [text.get_window_extent() for text in axes.texts]
     assert len(boxes) > 15 and all(box.count_overlaps(boxes) == 1 for box in boxes)
     assert (axes.get_xlabel(), axes.get_ylabel()) == ("$a", "b$")
+
+
+def test_every_policy_of_a_run_with_a_limit_is_played(tmp_path):
+    agent = hmodrl.load(menu(tmp_path / "menu", 2), trust=True)
+    agent.set_preference([1, 0], at_least={1: 7})
+    edit((run := agent.save(tmp_path / "limited")) / "summary.json", lambda summary: summary.pop("points"))
+    text = text_of(hmodrl.report(run, trust=True))
+    assert "cannot be played" not in text and all(f"The policy dish{index}" in text for index in range(3))
