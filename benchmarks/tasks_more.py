@@ -33,9 +33,8 @@ def planning(places):
         started = time.process_time()
         agent.set_task(then(*rng.permutation(EVENTS)[:10].tolist()))
         seconds.append(time.process_time() - started)
-    print(
-        f"{20 * places} landmarks: {1000 * np.median(seconds):.1f} ms, {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB"
-    )
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    print(f"{20 * places} landmarks: {1000 * np.median(seconds):.1f} ms, {peak:.1f} MB")
     tracemalloc.stop()
 
 
