@@ -1,6 +1,6 @@
 """The time and memory of planning a new task, and a new event's skill from kept experience.
 
-python benchmarks/tasks_more.py
+python benchmarks/task_costs.py
 """
 
 import tempfile
