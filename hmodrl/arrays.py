@@ -4,7 +4,7 @@ NumPy runs it fastest on small batches. The same code runs on tensors inside the
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -13,8 +13,11 @@ import numpy as np
 Array = Any  # a NumPy array or a torch tensor
 Observation = dict[str, Array]  # part name → [envs, *part shape]
 State = Any  # None before the first step, and then arrays with a leading [envs] axis, in nested dicts
+Dense = Callable[..., Array]  # computes what `dense` does
 
 NO_WEIGHTS: Mapping[str, np.ndarray] = MappingProxyType({})  # of a part that has nothing to save
+_ZERO = np.zeros((), np.float32)  # a Python 0 would be converted at every call
+_SENT: dict[tuple[int, Any], tuple[np.ndarray, Array]] = {}  # each array is kept, so that its id stays its own
 _WIDENED = [(..., *[None] * (axes - 1)) for axes in range(16)]  # indices that give `[envs]` so many axes
 
 
@@ -39,18 +42,32 @@ def summed(array: Array, axis: int) -> Array:
     return np.add.reduce(array, axis, keepdims=True) if isinstance(array, np.ndarray) else array.sum(axis, True)
 
 
-def product(x: Array, weight: Array) -> Array:
-    """x @ weight in float32. A weight that the update has made bfloat16 is multiplied as such."""
-    return x @ weight if isinstance(x, np.ndarray) or x.dtype == weight.dtype else (x.to(weight.dtype) @ weight).float()
+def dense(x: Array, weight: Array, bias: Array, rectify: bool = False) -> Array:
+    """x @ weight + bias in float32, after a ReLU of x if `rectify`. A bfloat16 weight is multiplied as such."""
+    x = relu(x) if rectify else x
+    if isinstance(x, np.ndarray) or x.dtype == weight.dtype:
+        return x @ weight + bias
+    return (x.to(weight.dtype) @ weight).float() + bias
 
 
 def relu(array: Array) -> Array:
-    return np.maximum(array, 0) if isinstance(array, np.ndarray) else array.relu()
+    return np.maximum(array, _ZERO) if isinstance(array, np.ndarray) else array.relu()
 
 
 def count_to(n: int, like: Array) -> Array:
     """0 … n − 1, where `like` lives."""
     return namespace(like).arange(n, device=like.device)
+
+
+def constant(array: np.ndarray, like: Array) -> Array:
+    """A lasting `array`, where `like` lives. A GPU is sent it once, as a CUDA graph cannot hold that copy."""
+    if isinstance(like, np.ndarray):
+        return array
+    if like.device.type == "cpu":
+        return namespace(like).asarray(array)
+    if (key := (id(array), like.device)) not in _SENT:
+        _SENT[key] = array, namespace(like).asarray(array, device=like.device)
+    return _SENT[key][1]
 
 
 def pick(array: Array, index: Array) -> Array:

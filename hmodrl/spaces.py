@@ -9,7 +9,7 @@ import gymnasium.spaces as gym
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
-from hmodrl.arrays import Array, namespace
+from hmodrl.arrays import Array, constant, namespace
 from hmodrl.errors import UserError, choices
 
 MASK = "action_mask"
@@ -17,6 +17,7 @@ FEW_CLASSES = 32  # an integer Box with at most this many values is read as clas
 MAX_JOINT = 64  # an action with several dimensions is one joint action up to this many combinations
 MAX_SIZE = 2**24  # of a part: its numbers, or its classes
 MAX_ACTIONS = 2**16
+DTYPES = {"numbers": np.float32, "image": np.uint8, "flags": np.bool_}
 
 
 class Part(BaseModel):
@@ -44,7 +45,7 @@ class Part(BaseModel):
     def dtype(self) -> type:
         if self.kind == "classes":
             return np.int8 if self.shape and abs(self.start) + self.classes < 128 else np.int64
-        return np.float64 if self.wide else {"numbers": np.float32, "image": np.uint8, "flags": np.bool_}[self.kind]
+        return np.float64 if self.wide else DTYPES[self.kind]
 
     @property
     def full_scale(self) -> int:
@@ -166,7 +167,7 @@ def by_branch(values: Array, branches: tuple[int, ...]) -> Array:
     """`[…, actions]` → `[…, branches, actions of the largest]`. A smaller branch repeats its first action."""
     if not branches:
         return values[..., None, :]
-    return values[..., namespace(values).asarray(_columns(branches), device=values.device)]
+    return values[..., constant(_columns(branches), values)]
 
 
 @cache

@@ -2,6 +2,8 @@
 
 python benchmarks/speed [NAME ...]     NAME is a work, or solve, predict, atari or variants. Default: all.
 
+A work, or atari, runs on a GPU with @cuda after its name.
+
 Run it from the repository's root on a quiet machine, with the extra `peers`. Each figure has a process of its own.
 """
 
@@ -21,12 +23,19 @@ from works import WORKS, reading
 PEERS = ("sb3", "sbx", "tianshou")
 
 
+def work_of(name):
+    name, _, device = name.partition("@")
+    return replace(WORKS[name], device=device or "cpu")
+
+
 def child(started, kind, *arguments):
     if kind == "work":
-        getattr(libraries, arguments[0])(work := WORKS[arguments[1]])
+        getattr(libraries, arguments[0])(work := work_of(arguments[1]))
         found = reading(work, float(started))
     elif kind == "variant":
         found = around.variant(arguments[0], float(started))
+    elif kind.startswith("atari"):
+        found = around.atari(kind.partition("@")[2] or "cpu")
     else:
         found = getattr(around, kind)(*map(int, arguments))
     print(json.dumps(found | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
@@ -51,10 +60,11 @@ def speed(found):
 @cache
 def peer_on(peer, name):
     """A peer needs an agent for each module, so its rate is that of one agent, divided."""
-    work = WORKS[name]
+    work = work_of(name)
     if work.modules == 1:
         return measure("work", peer, name)
-    alone = peer_on(peer, next(key for key, other in WORKS.items() if other == replace(work, modules=1)))
+    single = next(key for key, other in WORKS.items() if other == replace(work, modules=1, device="cpu"))
+    alone = peer_on(peer, single + "".join(name.partition("@")[1:]))
     return alone | {"rates": [rate / work.modules for rate in alone["rates"]]}
 
 
@@ -77,7 +87,7 @@ def solve():
 def main(names):
     print("| Work | Library | Steps a second | hmodrl ÷ it | Start-up, s | Peak MB | Return, first → last |")
     for name in names:
-        if name in WORKS:
+        if name.partition("@")[0] in WORKS:
             compare(name)
         elif name == "solve":
             solve()

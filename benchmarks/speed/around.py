@@ -80,7 +80,7 @@ def _rate(marks):
     return (last - first) / (until - since)
 
 
-def atari():
+def atari(device):
     """Pong in 16 environments, with the network of Mnih et al. (2015), and 32 rows every 8 steps."""
     import ale_py  # noqa: F401
     import torch
@@ -92,10 +92,10 @@ def atari():
 
     ours, theirs = [], []
     plain = {"warmup": 256, "replay_size": 10_000, "double": False, "n_step": 1, "huber": 1, "compile": True}
-    agent = hmodrl.Agent(
-        experiment="atari", env="ALE/Pong-v5", trainer=plain, network={"dueling": False}, eval={"checks": 0}, threads=2
-    )
-    agent.learn(3072, callback=lambda progress: ours.append((progress.steps, time.time())))
+    steps = 3072 if device == "cpu" else 16_384
+    keys = {"trainer": plain, "network": {"dueling": False}, "eval": {"checks": 0}, "threads": 2, "device": device}
+    agent = hmodrl.Agent(experiment="atari", env="ALE/Pong-v5", **keys)
+    agent.learn(steps, callback=lambda progress: ours.append((progress.steps, time.time())))
     torch.set_num_threads(2)
     envs = VecFrameStack(make_atari_env("ALE/Pong-v5", 16, env_kwargs={"frameskip": 1}), 4)
     peer = DQN(
@@ -105,9 +105,10 @@ def atari():
         learning_starts=256,
         train_freq=1,
         gradient_steps=2,
+        device=device,
         policy_kwargs={"optimizer_kwargs": {"fused": True}},
     )
-    peer.learn(3072, lambda *_: theirs.append((peer.num_timesteps, time.time())) or True)
+    peer.learn(steps, lambda *_: theirs.append((peer.num_timesteps, time.time())) or True)
     return {"hmodrl": _rate(ours), "Stable-Baselines3": _rate(theirs)}
 
 

@@ -1,5 +1,6 @@
 """Each library doing a `Work`, through its public interface. Each imports only itself."""
 
+import os
 import tempfile
 
 import numpy as np
@@ -26,6 +27,7 @@ def hmodrl_config(work, network=None, trainer=None, **changes):
         "steps": work.steps,
         "gamma": GAMMA,
         "threads": work.threads,
+        "device": work.device,
         "network": plain | (network or {}),
         "trainer": same | as_the_peers | (trainer or {}),
         "eval": {"checks": 0, "episodes": 1, "max_steps": 500},
@@ -68,6 +70,7 @@ def _learn_as_sb3(algorithm, work, policy):
         exploration_final_eps=EPSILON,
         policy_kwargs=policy,
         seed=0,
+        device=work.device,
     ).learn(work.steps, log_interval=None)
 
 
@@ -91,6 +94,7 @@ def sb3(work):
 
 def sbx(work):
     """JAX takes every core, whatever `work.threads`."""
+    os.environ["JAX_PLATFORMS"] = work.device
     import flax.linen as nn
     from sbx import DQN
     from sbx.dqn import policies
@@ -126,9 +130,9 @@ def tianshou(work):
 
     class Network(nn.Sequential):
         def forward(self, obs, state=None, info=None):
-            return super().forward(torch.as_tensor(obs, dtype=torch.float32)), state
+            return super().forward(torch.as_tensor(obs, dtype=torch.float32, device=work.device)), state
 
-    policy = DiscreteQLearningPolicy(model=Network(*body, *head), action_space=env.action_space)
+    policy = DiscreteQLearningPolicy(model=Network(*body, *head).to(work.device), action_space=env.action_space)
     options = {"gamma": GAMMA, "target_update_freq": TARGET_EVERY, "is_double": False, "huber_loss_delta": 1.0}
     algorithm = DQN(policy=policy, optim=AdamOptimizerFactory(lr=LEARNING_RATE), **options)
     buffer, envs = VectorReplayBuffer(REPLAY, work.envs), DummyVectorEnv([lambda: make(work.env)] * work.envs)

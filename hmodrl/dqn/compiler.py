@@ -39,10 +39,6 @@ def compiled(update: Update, tensors: Tensors) -> Call:
     run: Call
     plain = partial(update, tensors)
 
-    def give_up(error: Exception) -> Call:  # this is PyTorch's private API, which any release may change
-        log.warning("Training without the compiled update, which is slower: %s", f"{error}\n".splitlines()[0])
-        return plain
-
     def call() -> Any:
         nonlocal run
         try:
@@ -50,7 +46,8 @@ def compiled(update: Update, tensors: Tensors) -> Call:
         except Exception as error:
             if run is plain:
                 raise
-            errors, values = (run := give_up(error))()
+            _warn(error)
+            errors, values = (run := plain)()
         return errors, values
 
     try:
@@ -65,8 +62,14 @@ def compiled(update: Update, tensors: Tensors) -> Call:
         runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
         run = partial(runner.run, list(tensors.values()))
     except Exception as error:
-        run = give_up(error)
+        _warn(error)
+        run = plain
     return call
+
+
+def _warn(error: Exception) -> None:
+    """Compiling takes PyTorch's private API, which any release may change."""
+    log.warning("Training without the compiled update, which is slower: %s", f"{error}\n".splitlines()[0])
 
 
 def _checksum(library: Path) -> str:
@@ -143,15 +146,20 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
     # Not in the cache's folder, whose path may have a space, at which Inductor would split its command.
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         options = {"aot_inductor.output_path": f"{scratch}/update.so", "cpp.threads": torch.get_num_threads()}
+        # Without AVX-512, a part of a vector is stored more slowly than its numbers one by one.
+        options["cpp.enable_loop_tail_vec"] = torch.backends.cpu.get_cpu_capability() == "AVX512"
         with torch.no_grad():
             shutil.copy(str(aot_compile(graph, inputs, options=options)), partial_copy := library.with_suffix(".part"))
     partial_copy.replace(library)
     library.with_suffix(".sha256").write_text(_checksum(library))
 
 
-def captured(update: Update, tensors: Tensors) -> Call:
-    """The update as a CUDA graph. It is captured at the first call, when the replay holds real rows."""
-    capture = functools.cache(partial(_capture, update, tensors))
+def captured(update: Update, tensors: Tensors, fuse: bool) -> Call:
+    """The update as a CUDA graph. It is captured at the first call, when the replay holds real rows.
+
+    With `fuse`, Inductor first joins its many small kernels.
+    """
+    capture = functools.cache(partial(_capture, update, tensors, fuse))
 
     def replay() -> Any:
         graph, outputs = capture()
@@ -161,19 +169,34 @@ def captured(update: Update, tensors: Tensors) -> Call:
     return replay
 
 
-def _capture(update: Update, tensors: Tensors) -> tuple[Any, Any]:
+def _capture(update: Update, tensors: Tensors, fuse: bool) -> tuple[Any, Any]:
     before = {name: tensors[name].clone() for name in ("parameters", "momentum", "variance")}
-    gc.collect()  # an old graph that was freed during the capture would break it
     with torch.cuda.device(tensors["parameters"].device):
         side = torch.cuda.Stream()  # of this GPU, which the default capture stream may not be
         side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):  # libraries must have set themselves up before a capture
-            for _ in range(3):
-                update(tensors)
+        with torch.cuda.stream(side):  # libraries and constants must be set up before a capture
+            (run := partial(update, tensors))()
+            call = _fused(update, tensors) if fuse else run
+            for _ in range(2):
+                call()
         torch.cuda.current_stream().wait_stream(side)
+        gc.collect()  # an old graph that was freed during the capture would break it
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):
-            outputs = update(tensors)
+            outputs = call()
     for name, tensor in before.items():
         tensors[name].copy_(tensor)
     return graph, outputs
+
+
+def _fused(update: Update, tensors: Tensors) -> Call:
+    try:
+        from torch import _inductor
+
+        graph, inputs = _traced(update, tensors), list(tensors.values())
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            (call := partial(_inductor.compile(graph, inputs, {"deterministic": True}), *inputs))()
+    except Exception as error:
+        _warn(error)
+        return partial(update, tensors)
+    return call

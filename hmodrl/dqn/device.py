@@ -1,6 +1,5 @@
 """The replay as tensors, where the update runs."""
 
-import numpy as np
 import torch
 
 from hmodrl.data.collector import Collector
@@ -8,8 +7,6 @@ from hmodrl.data.replay import NONE, Replay
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.trainer import Job
 from hmodrl.machine import require_memory
-
-PIECE = 2**26  # bytes sent at once, so that sending needs next to no room beside the replay itself
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -45,7 +42,7 @@ class DeviceReplay:
         except torch.OutOfMemoryError:
             size = sum(array.nbytes for array in replay.arrays.values()) / 1e9
             raise UserError(f"A replay of {size:.1f} GB does not fit on {device}. Lower trainer.replay_size.") from None
-        self._sent, self._open = 0, replay.current.copy()
+        self._sent, self._open = 0, replay.current.tolist()
 
     def resend(self, name: str) -> None:
         """Take up a change to rows that have been sent."""
@@ -53,14 +50,15 @@ class DeviceReplay:
             self.tensors[name].copy_(torch.from_numpy(self.replay.arrays[name]))
 
     def catch_up(self) -> None:
-        """Send the new rows, and those that were still being written last time."""
+        """Send the rows from the oldest that was still being written last time."""
         if not self.is_a_copy:
             return
-        replay = self.replay
-        new = np.arange(max(self._sent, replay.written - replay.size), replay.written) % replay.size
-        rows = np.union1d(new, self._open[self._open != NONE])
+        replay, sent = self.replay, self._sent
+        ages = [(sent - 1 - row) % replay.size + 1 for row in self._open if row != NONE]
+        count = min(replay.written - sent + max(ages, default=0), len(replay))
+        stop = replay.written % replay.size
+        pieces = [slice(stop - count, stop)] if count <= stop else [slice(stop - count, None), slice(stop)]
         for name, tensor in self.tensors.items():
-            array = replay.arrays[name]
-            for some in np.array_split(rows, len(rows) * array[0].nbytes // PIECE + 1):
-                tensor[torch.as_tensor(some, device=tensor.device)] = torch.as_tensor(array[some], device=tensor.device)
-        self._sent, self._open = replay.written, replay.current.copy()
+            for rows in pieces:
+                tensor[rows].copy_(torch.from_numpy(replay.arrays[name][rows]), non_blocking=True)
+        self._sent, self._open = replay.written, replay.current.tolist()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from hmodrl import settings
+from hmodrl.arrays import dense
 from hmodrl.data.batch import Sampler
 from hmodrl.data.collector import COVERED, Collector
 from hmodrl.data.priorities import Priorities
@@ -17,6 +18,7 @@ from hmodrl.dqn.scales import Scales
 from hmodrl.dqn.update import Update
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.layer import Member
+from hmodrl.networks.narrow import narrow_dense
 from hmodrl.networks.network import UNMEASURED
 from hmodrl.spaces import MASK
 from hmodrl.storage import fill
@@ -25,6 +27,7 @@ LEARNED = ("parameters", "target", "momentum", "variance")
 OBSERVE_EVERY = 32  # updates
 IMITATION = 4  # the weight of the conservative term against all other actions, at full doubt
 MIN_DENSITY = 1e-3  # of the steps that pay anything
+WORTH_A_GPU = 2**22  # products in one step of acting. Fewer are quicker on the host
 LOSS, VALUE, SQUARED_SPREAD = range(3)
 
 
@@ -62,10 +65,15 @@ class Learner:
         device = shared["links"].device
         self.remote = device.type != "cpu"  # on the CPU, the tensors are the host's arrays themselves
         self.tensors = {name: torch.from_numpy(array).to(device) for name, array in self.host.items()} | shared
-        if self.remote:
+        stack.dense = narrow_dense
+        products = stack.parameters.size * len(self.replay.current)
+        if self.remote and (stack.network.needs_torch or stack.network.encoder or products > WORTH_A_GPU):
             stack.on_device = stack.network.views(self.tensors["parameters"], self.tensors["buffers"])
-        fast = compiler.captured if self.remote else compiler.compiled
-        self._call = fast(self.equations, self.tensors) if compile else partial(self.equations, self.tensors)
+        self._call: compiler.Call = partial(self.equations, self.tensors)
+        if self.remote and config.compile is not False:
+            self._call = compiler.captured(self.equations, self.tensors, compile)
+        elif compile:
+            self._call = compiler.compiled(self.equations, self.tensors)
         self._generator = torch.cuda.default_generators[device.index] if self.remote else torch.default_generator
         self.priorities = Priorities(self.replay.size, config.prioritized) if config.prioritized else None
         self.updates, self.admitted = 0, 0
@@ -95,7 +103,7 @@ class Learner:
         rate = config.learning_rate * (1 - progress * (1 - config.final_learning_rate))
         self.adam[0], self.adam[1] = losses.adam_constants(rate, config.adam_epsilon, self.updates)
         if self.remote:
-            self._send("rows", "importance", "adam")
+            self._send("rows", "adam", *["importance"] * bool(self.priorities))
         if self.stack.network.encoder:  # for its dropout
             self._generator.manual_seed(int(rng.integers(2**62)))
         errors, values = self._call()
@@ -151,12 +159,23 @@ class Learner:
 
     def _send(self, *names: str) -> None:
         for name in names if self.remote else ():
-            self.tensors[name].copy_(torch.from_numpy(self.host[name]))
+            self.tensors[name].copy_(torch.from_numpy(self.host[name]), non_blocking=True)
+
+    def _fetch(self, *names: str) -> None:
+        for name in names if self.remote else ():
+            torch.from_numpy(self.host[name]).copy_(self.tensors[name])
+
+    def hand_over(self) -> None:
+        """Call it after a round of updates, so that the modules act on what they have learned."""
+        if self.remote and not self.stack.on_device:
+            self._fetch("parameters")
 
     def publish(self) -> None:
-        for name in LEARNED if self.remote else ():
-            self.host[name][:] = self.tensors[name].numpy(force=True)
+        self._fetch(*LEARNED)
         self._require_finite([all(np.isfinite(w).all() for w in m.weights.values()) for m in self.members], "weights")
+
+    def close(self) -> None:
+        self.stack.on_device, self.stack.dense = None, dense
 
     def _saved(self) -> dict[str, np.ndarray]:
         arrays = {name: self.host[name] for name in LEARNED} | {"statistics": self.statistics}

@@ -30,7 +30,7 @@ class ReplayLearning(Trainer):
         self.job, self.collector, self.rng, self.updates = job, collector, rng, 0
         self.config = config = job.settings
         self.replay = DeviceReplay(collector.replay, job.device)
-        worth_it = job.device != "cpu" or updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
+        worth_it = updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
         self.learners = [Learner(collector, i, self.replay, config, compile) for i in range(len(collector.stacks))]
 
@@ -46,6 +46,8 @@ class ReplayLearning(Trainer):
                 learner.update(self.rng, progress)
             if self.updates % OBSERVE_EVERY == 1:
                 self.job.layer.refresh()  # the spreads have moved
+        for learner in self.learners:
+            learner.hand_over()
 
     def metrics(self) -> dict[str, float]:
         return {
@@ -74,7 +76,7 @@ class ReplayLearning(Trainer):
 
     def close(self) -> None:
         for learner in self.learners:
-            learner.stack.on_device = None
+            learner.close()
 
 
 class QLearning(ReplayLearning):

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hmodrl import settings
-from hmodrl.arrays import Array, Observation, State, choose, count_to, floats, namespace, product, relu, seldom, summed
+from hmodrl import arrays, settings
+from hmodrl.arrays import Array, Observation, State, choose, constant, count_to, floats, namespace, relu, seldom, summed
 from hmodrl.networks import vision
 from hmodrl.spaces import FEW_CLASSES, Part
 
@@ -34,50 +34,50 @@ class Network:
     encoder: "Encoder | None" = None  # it reads the inputs in the place of our own first layer
 
     def __call__(
-        self, weights: Weights, obs: Observation, state: State, first: Array, learning: bool = False
-    ) -> tuple[Array, State]:
+        self, weights: Weights, obs: Observation, state: State, first: Array, learning: bool = False,
+        dense: arrays.Dense = arrays.dense,
+    ) -> tuple[Array, State]:  # fmt: skip
         """Values `[modules, envs, actions]` in the network's own units, and the next state."""
-        frames, memory = self._remember(obs, state, first)
+        frames, memory = (obs, {}) if self.frames == 1 else self._remember(obs, state, first)
         x = weights["bias0"]
         if self.encoder:
             x = x + self.encoder(weights, obs, learning) @ weights["input.features"]
         for name, part in () if self.encoder else self.inputs:
-            x = x + self._embed(weights, name, part, frames[name])
-        for layer in range(1, len(self.widths)):
-            x = relu(x)
-            if self.settings.recurrent and layer == len(self.widths) - 1:
-                x = self._recur(weights, x, state, first)
+            x = self._embed(weights, name, part, frames[name], x, dense)
+        for weight, bias, recurs in self._layers:
+            if recurs:
+                x = self._recur(weights, relu(x), state, first)
                 memory["hidden"] = x.swapaxes(0, 1)
-            x = product(x, weights[f"weight{layer}"]) + weights[f"bias{layer}"]
-        if self.settings.dueling:  # Wang et al. (2016): Q = V + A − mean A
-            advantage = x[..., 1:]
-            x = advantage + (x[..., :1] - self._mean(advantage))
+            x = dense(x, weights[weight], weights[bias], not recurs)
+        if self.settings.dueling:
+            x = self._duel(x)
         for name, part in self._shortcuts:
-            x = x + self.settings.shortcut * self._look_up(weights[f"shortcut.{name}"], part, frames[name])
+            x = x + self.settings.shortcut * _look_up(weights[f"shortcut.{name}"], part, frames[name], self.frames)
         return x, memory
 
-    def _mean(self, advantage: Array) -> Array:
-        """Over the actions, or for each action over those of its branch."""
-        if not self.branches:
-            return summed(advantage, -1) * (1 / self.actions)
-        return advantage @ namespace(advantage).asarray(self._averaging, device=advantage.device)
+    def _duel(self, x: Array) -> Array:
+        """Q = V + A − mean A (Wang et al., 2016), with the mean over each branch. V is the first of `x`."""
+        if self.branches or (isinstance(x, np.ndarray) and self.actions <= FEW_CLASSES):
+            return x @ constant(self._dueling, x)
+        advantage = x[..., 1:]
+        return advantage + (x[..., :1] - summed(advantage, -1) * (1 / self.actions))
 
     @cached_property
-    def _averaging(self) -> np.ndarray:
-        branch = np.repeat(np.arange(len(self.branches)), self.branches)
-        return ((branch[:, None] == branch) / np.array(self.branches)[branch]).astype(np.float32)
+    def _dueling(self) -> np.ndarray:
+        sizes = np.array(self.branches or [self.actions])
+        branch = np.repeat(np.arange(len(sizes)), sizes)
+        centring = np.eye(self.actions) - (branch[:, None] == branch) / sizes[branch]
+        return np.vstack([np.ones(self.actions), centring]).astype(np.float32)
 
     def _remember(self, obs: Observation, state: State, first: Array) -> tuple[Observation, State]:
         """The frames to read, `[envs, frames, …]`, and the memory. An episode's first frame fills the memory.
 
         With `remember_when`, only the frames at which that part is true are remembered.
         """
-        now = {name: obs[name][:, None] for name, _ in self.inputs}
-        if self.frames == 1:
-            return now, {}
         xp, when = namespace(first), self.settings.remember_when
         frames, memory = {}, {}
-        for name, frame in now.items():
+        for name, _ in self.inputs:
+            frame = obs[name][:, None]
             key = f"past.{name}"
             past = xp.concatenate([frame] * (self.frames - 1), 1) if state is None else state[key]
             past = seldom(first, frame, past)
@@ -89,34 +89,28 @@ class Network:
                 memory[key] = frames[name][:, 1:]
         return frames, memory
 
-    def _embed(self, weights: Weights, name: str, part: Part, frames: Array) -> Array:
-        """One part's share of the first layer, `[modules, envs, width]`."""
+    def _embed(self, weights: Weights, name: str, part: Part, frames: Array, rest: Array, dense: arrays.Dense) -> Array:
+        """One part's share of the first layer, added to the `rest` of it, `[modules, envs, width]`."""
         weight = weights[f"input.{name}"]
         convolutions = self._convolutions[name]
         if convolutions and not vision.is_small(part, self.frames, convolutions):
-            return product(vision.features(weights, name, part, frames, convolutions), weight)
+            frames = frames.reshape(-1, self.frames, *part.shape)
+            return dense(vision.features(weights, name, part, frames, convolutions), weight, rest)
         if part.classes > FEW_CLASSES:
-            return self._look_up(weight, part, frames)
+            return rest + _look_up(weight, part, frames, self.frames)
         x = frames.reshape(-1, self.frames * part.size)
         if part.classes:
             x = (x[..., None] == count_to(part.classes, x) + part.start).reshape(-1, weight.shape[1])
         if self.normalizes(part):  # before the cast, which could lose a small change in a large number
             x = (x - weights[f"mean.{name}"]) * weights[f"gain.{name}"]
-        if convolutions:
-            return product(vision.patch_features(weights, name, part, x, convolutions), weight)
         x = floats(x)
+        if convolutions:
+            return dense(vision.patch_features(weights, name, part, x, convolutions[0][1:], dense), weight, rest, True)
         if waves := self._waves(part):  # Fourier features: the shortest period is 4, and each next is √2 longer
             xp = namespace(x)
             phases = x[..., None] * (math.pi / 2 * 2 ** (-0.5 * floats(count_to(waves, x))))
             x = xp.concatenate([xp.sin(phases), xp.cos(phases)], 2).reshape(-1, weight.shape[1])
-        return (x / 255 if part.kind == "image" else x) @ weight
-
-    def _look_up(self, weight: Array, part: Part, frames: Array) -> Array:
-        """The product of one-hot classes and `weight`, without the zeros."""
-        x = frames.reshape(-1, self.frames * part.size)
-        if x.shape[1] == 1 and not part.start and isinstance(x, np.ndarray):  # a tensor of bytes would index as a mask
-            return weight[:, x[:, 0]]
-        return weight[:, x + (count_to(x.shape[1], x) * part.classes - part.start)].sum(2)
+        return dense(x / 255 if part.kind == "image" else x, weight, rest)
 
     def _recur(self, weights: Weights, x: Array, state: State, first: Array) -> Array:
         """One step of a GRU (Cho et al., 2014), `[modules, envs, recurrent]`."""
@@ -135,6 +129,12 @@ class Network:
     @cached_property
     def widths(self) -> Shape:
         return (*self.settings.hidden, self.actions + self.settings.dueling)
+
+    @cached_property
+    def _layers(self) -> list[tuple[str, str, bool]]:
+        """The weight and bias of each layer after the first, and whether the GRU comes before it."""
+        last = len(self.widths) - 1
+        return [(f"weight{i}", f"bias{i}", i == last and bool(self.settings.recurrent)) for i in range(1, last + 1)]
 
     @cached_property
     def _shortcuts(self) -> list[tuple[str, Part]]:
@@ -250,3 +250,19 @@ class Network:
                 start, end = end, end + modules * math.prod(shape)
                 views[name] = flat[start:end].reshape(modules, *shape)
         return views
+
+
+def _look_up(weight: Array, part: Part, classes: Array, frames: int) -> Array:
+    """The product of one-hot `classes` and `weight`, without the zeros."""
+    x = classes.reshape(-1, frames * part.size)
+    starts = _starts(x.shape[1], part.classes, part.start)
+    if not isinstance(x, np.ndarray):
+        return weight[:, x + constant(starts, x)].sum(2)
+    if len(starts) == 1 and not part.start:
+        return weight.take(x[:, 0], 1)
+    return np.add.reduce(weight.take(x + starts, 1), 2)
+
+
+@cache
+def _starts(values: int, classes: int, start: int) -> np.ndarray:
+    return np.arange(values) * classes - start

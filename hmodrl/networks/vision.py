@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from hmodrl.arrays import Array, floats, namespace, relu
+from hmodrl.arrays import Array, Dense, namespace
 from hmodrl.errors import UserError
 from hmodrl.spaces import Part
 
@@ -51,21 +51,36 @@ def is_small(part: Part, frames: int, layers: Convolutions) -> bool:
     return len(layers) == 1 and frames * part.size * (layers[0][1] / layers[0][2]) ** 2 <= FEW_PATCHES
 
 
-def patch_features(weights: dict[str, Array], name: str, part: Part, x: Array, layers: Convolutions) -> Array:
-    """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`."""
+def patch_features(weights: dict[str, Array], name: str, part: Part, x: Array, window: tuple, dense: Dense) -> Array:
+    """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`, before their ReLU.
+
+    `window` is the kernel's side and its stride.
+    """
     kernel, offset = weights[f"kernel0.{name}"], weights[f"offset0.{name}"]
-    index = namespace(x).asarray(_patches(part, x.shape[-1], *layers[0][1:]), device=x.device)
-    patches = floats(x)[..., index].reshape(*x.shape[:-2], -1, index.shape[1])
-    kernel = kernel.reshape(*kernel.shape[:2], -1).swapaxes(1, 2) / part.full_scale
-    return relu(patches @ kernel + offset[:, None]).reshape(len(kernel), -1, len(index) * offset.shape[1])
+    if isinstance(x, np.ndarray):  # one call, where slices would take several
+        patches = x.take(_patch_index(part, x.shape[-1], *window), -1)
+    else:  # compiled, slices are ten times as fast as an index
+        patches = _patches(part, x.flatten(0, -2), *window)
+    kernel = kernel.reshape(*kernel.shape[:3], -1).swapaxes(1, 3).reshape(len(kernel), -1, offset.shape[1])
+    kernel = kernel / part.full_scale if part.kind == "image" else kernel
+    found = dense(patches.reshape(*x.shape[:-2], -1, patches.shape[-1]), kernel, offset[:, None])
+    return found.reshape(len(kernel), -1, patches.shape[-2] * offset.shape[1])
+
+
+def _patches(part: Part, x: Array, kernel: int, stride: int) -> Array:
+    """`[n, numbers]` → `[n, places, kernel × kernel × channels]`"""
+    xp, axis = namespace(x), plane(part) + 2
+    height, width = part.shape[plane(part) :][:2]
+    x = xp.moveaxis(x.reshape(x.shape[0], -1, *part.shape), (axis, axis + 1), (1, 2))
+    x = x.reshape(x.shape[0], height, width, -1)
+    x = xp.concatenate([x[:, :, i : i + width - kernel + 1 : stride] for i in range(kernel)], 3)
+    x = xp.concatenate([x[:, i : i + height - kernel + 1 : stride] for i in range(kernel)], 3)
+    return x.reshape(x.shape[0], -1, x.shape[3])
 
 
 @cache
-def _patches(part: Part, numbers: int, kernel: int, stride: int) -> np.ndarray:
-    """Where each patch's numbers lie in the flat frames, `[places, channels × kernel × kernel]`."""
-    planes = channels(part, np.arange(numbers).reshape(-1, *part.shape)).reshape(-1, *part.shape[plane(part) :][:2])
-    windows = np.lib.stride_tricks.sliding_window_view(planes, (kernel, kernel), (1, 2))[:, ::stride, ::stride]
-    return windows.transpose(1, 2, 0, 3, 4).reshape(-1, len(planes) * kernel**2).copy()
+def _patch_index(part: Part, numbers: int, kernel: int, stride: int) -> np.ndarray:
+    return _patches(part, np.arange(numbers)[None], kernel, stride)[0]
 
 
 def features(weights: dict[str, Array], name: str, part: Part, frames: Array, layers: Convolutions) -> Array:

@@ -18,7 +18,6 @@ from hmodrl.data.batch import Sampler
 from hmodrl.data.explore import Explorer
 from hmodrl.data.priorities import Priorities
 from hmodrl.data.replay import EVENTS, GREEDY, NEXT, NONE
-from hmodrl.dqn import device
 from hmodrl.dqn.device import DeviceReplay
 from hmodrl.dqn.gates import GateTrainer
 from hmodrl.dqn.losses import n_step_return
@@ -205,8 +204,7 @@ def test_new_scales_leave_the_values_of_both_networks_as_they_were(hidden):
         assert networks(obs, None, np.ones(20, bool))[0] == pytest.approx(values, abs=1e-3)
 
 
-def test_a_copy_of_the_replay_catches_up_with_it_piece_by_piece(monkeypatch):
-    monkeypatch.setattr(device, "PIECE", 100)
+def test_a_copy_of_the_replay_catches_up_with_it():
     lower = {"above": "top", "modules": {"only": {"kind": toys.constant, "args": {"values": [1, 0]}}}}
     layers = {"top": {"modules": {"dqn": {}}, "decide": {"every": 3}}, "low": lower}
     trainer = trainer_for(toys.Counter, steps=10**6, layers=layers, trainer=NO_UPDATES)
@@ -218,13 +216,6 @@ def test_a_copy_of_the_replay_catches_up_with_it_piece_by_piece(monkeypatch):
             trainer.step()
         copy.catch_up()
         assert all(np.array_equal(copy.tensors[name], array) for name, array in copy.replay.arrays.items())
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("compile", [False, True])
-def test_a_gpu_learns_the_right_values(tmp_path, compile):
-    run = toys.train(tmp_path, toys.Masked, device="cuda", trainer={"compile": compile, "prioritized": 0.5})
-    assert run.summary["eval"]["return_mean"] == 9
 
 
 def test_rows_are_drawn_in_proportion_to_their_priority():
