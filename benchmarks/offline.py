@@ -87,27 +87,24 @@ def control(args):
                 agent.learn(updates=UPDATES, data=name)
                 seconds.append(time.process_time() - started)
                 ours.append(agent.evaluate(50)["return_mean"])
-            row = [env_id, quality, f"{own_return(name):.4g}", spread(ours), f"{np.median(seconds):.0f}"]
-            print("|", " | ".join([*row, *(peer(args, env_id, name) if args.d3rlpy else ())]), "|", flush=True)
+            row = [env_id, quality, f"{own_return(name):.4g}", spread(ours), f"{min(ours):.4g}"]
+            row.append(f"{np.median(seconds):.0f}")
+            if args.d3rlpy:
+                theirs, seconds = np.transpose([peer(args.d3rlpy, env_id, name, seed) for seed in args.seeds])
+                row += [spread(theirs), f"{np.median(seconds):.0f}"]
+            print("|", " | ".join(row), "|", flush=True)
 
 
-def peer(args, env_id, name):
+def peer(python, env_id, name, seed):
     data = read_dataset(name)
     with tempfile.TemporaryDirectory() as folder:
         last = np.roll(~data.acted, -1)
         columns = {"observations": data.obs["obs"], "actions": data.action, "rewards": data.reward[:, 0]}
         columns |= {"terminals": data.terminated, "timeouts": last & ~data.terminated}
         np.savez(f"{folder}/data.npz", **{key: column[data.acted] for key, column in columns.items()})
-        line = [
-            args.d3rlpy,
-            Path(__file__).with_name("offline_d3rlpy.py"),
-            f"{folder}/data.npz",
-            env_id,
-            UPDATES,
-            args.seeds[0],
-        ]
+        line = [python, Path(__file__).with_name("offline_d3rlpy.py"), f"{folder}/data.npz", env_id, UPDATES, seed]
         done = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=True)
-    return done.stdout.split()[-2:]
+    return [float(x) for x in done.stdout.split()[-2:]]
 
 
 def estimates(args):
@@ -187,7 +184,7 @@ def battery(args):
         with tempfile.TemporaryDirectory() as run:
             hmodrl.Agent(maker, seed=seed, keep_experience=True).learn(100_000).save(run)
             kept, afresh = (hmodrl.Agent(maker, hmodrl.Layer({"peak": hmodrl.DQN(peak)}), seed=seed) for _ in range(2))
-            kept.learn(updates=50_000, data=run), afresh.learn(100_000)  # as many updates each
+            kept.learn(data=run), afresh.learn()  # as many updates each
             gains = [earned(lambda obs, agent=agent: agent.predict(obs)[0]) - idle for agent in (kept, afresh)]
             print(f"| {seed} | {gains[0]:.3f} | {gains[1]:.3f} | {gains[0] / gains[1]:.1%} |", flush=True)
             report("The new module", kept.estimate(), kept.evaluate(500)["return_mean"])

@@ -123,6 +123,7 @@ class Network(Settings):
     dueling: bool = True
     shortcut: Annotated[float, Field(ge=0)] = 0.0
     normalize: bool = True
+    layer_norm: bool | Literal["numbers"] = False
     fourier: Annotated[int, Field(ge=0, le=64)] = 0
     history: Annotated[int, Field(ge=1, le=256)] = 1
     remember_when: str | None = None
@@ -146,6 +147,7 @@ class Trainer(Settings):
     gap: Annotated[float, Field(ge=0, lt=1)] | None = None
     shared_control: Share = 0.0
     n_step: Annotated[int, Field(ge=1, le=64)] = 3
+    trace_decay: Annotated[float, Field(gt=0, lt=1)] | None = None
     unroll: Annotated[int, Field(ge=1, le=256)] = 8
     huber: Positive | None = None
     reward_size: Positive = 0.1

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     now: Situation
     rewards: list[Tensor]  # n × [modules, batch], in the objectives' units
     discounts: list[Tensor]  # n × [modules, batch]
-    continues: list[Tensor]  # (n − 1) × [modules, batch]: whether the return takes in the next of those steps
+    continues: list[Tensor]  # (n − 1) × [modules or 1, batch]: whether the return takes in the next of those steps
     next: Situation  # where to bootstrap. With `apart`, it has a leading [modules] axis
     apart: bool
     valid: Tensor  # [batch]: false for a row with no next observation, or whose past has been written over
@@ -43,17 +43,22 @@ class Sampler:
     unroll: int
 
     def __call__(self, replay: Tensors, rows: Tensor) -> Batch:
-        """A module's return stops before the first action that it would not have chosen itself (Watkins, 1989)."""
+        """A module's return stops before the first action that it would not have chosen itself (Watkins, 1989).
+
+        With `horizons`, each row's stops after so many steps instead. Where those are drawn geometrically, its mean is
+        the λ-return (Peng and Williams, 1996), for the cost of one bootstrap.
+        """
 
         def outcome(rows: Tensor, field: int) -> Tensor:
             return replay["outcomes"][rows, field, slice(*self.columns)].T
 
         rewards, discounts, continues = [outcome(rows, REWARD)], [outcome(rows, DISCOUNT)], []
         ahead = replay["links"][rows, NEXT].clamp(min=0)
-        last, going = ahead[None], torch.ones_like(rewards[0], dtype=torch.bool)
-        for _ in range(self.n_step - 1):
+        last, going = ahead[None], torch.ones_like(ahead[None], dtype=torch.bool)
+        for taken in range(1, self.n_step):
             after = replay["links"][ahead, NEXT]
-            going = going & (after != NONE) & (outcome(ahead, GREEDY) > 0)
+            wanted = replay["horizons"] > taken if "horizons" in replay else outcome(ahead, GREEDY) > 0
+            going = going & (after != NONE) & wanted
             rewards.append(outcome(ahead, REWARD))
             discounts.append(outcome(ahead, DISCOUNT))
             continues.append(going)

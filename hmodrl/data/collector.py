@@ -19,6 +19,7 @@ from hmodrl.spaces import MASK, Spaces
 USUAL_ROWS, USUAL_BYTES = 100_000, 4 * 10**9  # the default replay is within both, and within half the memory
 MAX_EVENTS = 63
 COVERED = "covered actions"  # a part of a dataset's observations, like a mask
+OUTLYING = "outlying"  # another: whether the observation lies at the thin edge of the data
 FLAGS = {bool, np.bool_, int, np.int64}  # the types of an entry of `info` that can be an event
 
 
@@ -60,7 +61,7 @@ class Collector:
             except UserError as error:
                 raise UserError(f"The objective of {member.name}: {error}") from None
 
-        self._masks = [name for name in (MASK, COVERED) if name in spaces.parts and not spaces.outputs]
+        self._masks = [name for name in (MASK, COVERED, OUTLYING) if name in spaces.parts and not spaces.outputs]
         read = sorted({name for member in members for name in member.spaces.parts} | set(self._masks))
         self._parts = {f"obs.{name}": name for name in read}
         self._memories = [_memory(learners, hold > 1) for learners in stacks]

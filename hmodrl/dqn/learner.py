@@ -59,6 +59,8 @@ class Learner:
             "importance": self.importance,
             "adam": self.adam,
         }
+        if config.trace_decay:
+            self.host["horizons"] = np.ones(config.batch_size, np.int64)
         if f"obs.{COVERED}" in replay.tensors:
             self.host["caution"] = np.ones((3, len(members)), np.float32)
         shared = {name: replay.tensors[stored] for name, stored in collector.read_by(index).items()}
@@ -98,12 +100,16 @@ class Learner:
             self.priorities.admit(self.admitted, self.replay.written)
             self.admitted = self.replay.written
             self.priorities.sample(self._draws, 0.4 + 0.6 * progress, self.rows, self.importance)
+            self._send("importance")
         else:
             self.rows[:] = self._draws * len(self.replay)
+        if config.trace_decay:
+            self.host["horizons"][:] = rng.geometric(1 - config.trace_decay, len(self.rows))
+            self._send("horizons")
         rate = config.learning_rate * (1 - progress * (1 - config.final_learning_rate))
         self.adam[0], self.adam[1] = losses.adam_constants(rate, config.adam_epsilon, self.updates)
         if self.remote:
-            self._send("rows", "adam", *["importance"] * bool(self.priorities))
+            self._send("rows", "adam")
         if self.stack.network.encoder:  # for its dropout
             self._generator.manual_seed(int(rng.integers(2**62)))
         errors, values = self._call()

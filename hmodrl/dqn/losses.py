@@ -63,7 +63,7 @@ def advantage_target(target: Tensor, best: Tensor, taken: Tensor, alpha: float) 
 
 
 def shared_value(best: Tensor, taken: Tensor, share: Tensor) -> Tensor:
-    """The next state's value if, for that `share`, the layer acts as it really did (Russell and Zimdars, 2003)."""
+    """The next state's value if, for that `share`, the action is the one really taken (Russell and Zimdars, 2003)."""
     return best + share * (taken - best)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hmodrl.abam.arbiters import FORBIDDEN
 from hmodrl.data.batch import Batch, Sampler, Situation, Tensors
-from hmodrl.data.collector import COVERED
+from hmodrl.data.collector import COVERED, OUTLYING
 from hmodrl.dqn import losses
 from hmodrl.networks.network import Weights
 from hmodrl.spaces import MASK, by_branch
@@ -22,6 +22,7 @@ class Update:
 
     parameters, target, momentum, variance, buffers    the stack's flat vectors
     rows, importance                                   [batch]: the replay's rows to learn from, and their weights
+    horizons                                           [batch], for λ-returns: the steps of each return
     adam                                               its step size and ε
     caution                                            [3, modules], for a dataset: two weights and a temperature
     links, actions, outcomes, obs.<part>, state.<key>  the replay buffer
@@ -91,9 +92,10 @@ class Update:
         values = self.values(target, at)
         selector = self._allowed(self.values(online, at) if self.double else values, at)
         value = losses.greedy_value(by_branch(values, self.sample.network.branches), selector)
-        if self.shared_control:
-            share = self.shared_control * (1 - self.alpha)  # advantage learning has stretched the difference
-            value = losses.shared_value(value, self._taken(values, at), share * at.acted[:, None])
+        if self.shared_control or OUTLYING in at.obs[-1]:  # at the edge of a dataset, only its own policy is known
+            share = at.acted[:, None] * (self.shared_control + (1 - self.shared_control) * at.obs[-1].get(OUTLYING, 0))
+            stretch = 1 - self.alpha  # advantage learning has stretched the difference
+            value = losses.shared_value(value, self._taken(values, at), share * stretch)
         return value.mean(2)
 
     def values(self, weights: Weights, at: Situation, learning: bool = False) -> Tensor:

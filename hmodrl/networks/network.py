@@ -20,6 +20,7 @@ Weights = dict[str, Array]
 Shape = tuple[int, ...]
 
 WIDE = 2**16  # numbers in a matrix
+NARROWEST_NORMED = 8  # layer normalisation takes two numbers of a layer, which a narrower one cannot spare
 UNMEASURED = 2.0**-30  # the unit of a module that has seen no reward: its values are all but 0
 
 
@@ -45,6 +46,8 @@ class Network:
         for name, part in () if self.encoder else self.inputs:
             x = self._embed(weights, name, part, frames[name], x, dense)
         for weight, bias, recurs in self._layers:
+            if self._is_normed and x.shape[-1] >= NARROWEST_NORMED:
+                x = _layer_norm(x)
             if recurs:
                 x = self._recur(weights, relu(x), state, first)
                 memory["hidden"] = x.swapaxes(0, 1)
@@ -129,6 +132,11 @@ class Network:
     @cached_property
     def widths(self) -> Shape:
         return (*self.settings.hidden, self.actions + self.settings.dueling)
+
+    @cached_property
+    def _is_normed(self) -> bool:
+        kinds = [part.kind for _, part in self.inputs if not self.encoder]
+        return self.settings.layer_norm is True or self.settings.layer_norm in kinds
 
     @cached_property
     def _layers(self) -> list[tuple[str, str, bool]]:
@@ -250,6 +258,12 @@ class Network:
                 start, end = end, end + modules * math.prod(shape)
                 views[name] = flat[start:end].reshape(modules, *shape)
         return views
+
+
+def _layer_norm(x: Array) -> Array:
+    """Gives the last axis a mean of 0 and a standard deviation of ½ (Ba et al., 2016). The next layer is its gain."""
+    x = x - summed(x, -1) * (1 / x.shape[-1])
+    return x / namespace(x).sqrt(summed(x * x, -1) * (4 / x.shape[-1]) + 4e-5)
 
 
 def _look_up(weight: Array, part: Part, classes: Array, frames: int) -> Array:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl.data.collector import COVERED, Collector
+from hmodrl.data.collector import COVERED, OUTLYING, Collector
 from hmodrl.data.dataset import STREAMS, Dataset
 from hmodrl.dqn.device import require_device
 from hmodrl.dqn.trainer import ReplayLearning, layer_collector
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.trainer import Job
-from hmodrl.offline.coverage import covered
+from hmodrl.offline.coverage import covered, outlying
 from hmodrl.offline.doubt import doubts
 from hmodrl.spaces import Part
 
@@ -29,12 +29,12 @@ class DataTrainer(ReplayLearning):
     def __init__(self, job: Job) -> None:
         data, rng = self._data(job), np.random.default_rng(job.seed)
         if job.settings.conservative:
-            parts = data.spaces.parts | {COVERED: Part(kind="flags", shape=(data.spaces.actions,))}
-            spaces = data.spaces.model_copy(update={"parts": parts})
-            data = replace(data, spaces=spaces, obs=data.obs | {COVERED: covered(data, rng)})
+            found = {COVERED: covered(data, rng), OUTLYING: outlying(data, rng)[:, None]}
+            parts = data.spaces.parts | {name: Part(kind="flags", shape=x.shape[1:]) for name, x in found.items()}
+            data = replace(data, spaces=data.spaces.model_copy(update={"parts": parts}), obs=data.obs | found)
         # A round size lets datasets of about one size share a compiled update.
         own: dict[str, Any] = {"replay_size": 2 ** (len(data) + STREAMS).bit_length(), "n_step": 1, "num_envs": 1}
-        own |= {"gap": GAP} if job.settings.gap is None else {}
+        own |= {"trace_decay": None, "gap": GAP if job.settings.gap is None else job.settings.gap}
         job = replace(
             job, task=replace(job.task, spaces=data.spaces, shared=None), settings=job.settings.model_copy(update=own)
         )

@@ -204,6 +204,18 @@ def test_new_scales_leave_the_values_of_both_networks_as_they_were(hidden):
         assert networks(obs, None, np.ones(20, bool))[0] == pytest.approx(values, abs=1e-3)
 
 
+def test_a_learner_with_copies_of_its_tensors_as_on_a_gpu_learns_the_same():
+    options = {"compile": False, "prioritized": 0.5, "trace_decay": 0.5, "replay_size": 128}
+    shared, apart = (trainer_for("CartPole-v1", trainer=options) for _ in range(2))
+    (learner,), replay = apart.learners, apart.replay
+    replay.tensors = {name: tensor.clone() for name, tensor in replay.tensors.items()}
+    learner.tensors |= {name: replay.tensors.get(name, tensor.clone()) for name, tensor in learner.tensors.items()}
+    learner.remote = replay.is_a_copy = True
+    for _ in range(100):
+        shared.step(), apart.step()
+    assert apart.updates == 75 and np.array_equal(learner.stack.parameters, shared.learners[0].stack.parameters)
+
+
 def test_a_copy_of_the_replay_catches_up_with_it():
     lower = {"above": "top", "modules": {"only": {"kind": toys.constant, "args": {"values": [1, 0]}}}}
     layers = {"top": {"modules": {"dqn": {}}, "decide": {"every": 3}}, "low": lower}

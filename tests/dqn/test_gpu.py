@@ -28,6 +28,7 @@ class Dials(toys.Bit):
 SHAPES = {
     "numbers": ("CartPole-v1", {}),
     "prioritised": ("CartPole-v1", {"trainer": {"prioritized": 0.5}}),
+    "lambda": ("CartPole-v1", {"network": {"layer_norm": True}, "trainer": {"trace_decay": 0.7}}),
     "fourier": ("MountainCar-v0", {"network": {"fourier": 4}}),
     "tables": ("Taxi-v4", {"layers": TWO, "network": {"history": 2, "shortcut": 1}, "trainer": {"gap": 0.5}}),
     "branches": (Dials, {}),
@@ -82,5 +83,7 @@ def test_a_seed_gives_the_same_weights_and_a_run_goes_on_without_a_gpu(tmp_path,
 def test_it_learns_a_new_objective_from_kept_experience(tmp_path):
     toys.agent(toys.Bit, keep_experience=True).learn(800).save(tmp_path)
     layer = hmodrl.Layer({"contrary": hmodrl.DQN(lambda step: (1 - step.reward[:, 0], step.ended & False))})
-    agent = toys.agent(toys.Bit, layer, device="cuda").learn(updates=300, data=str(tmp_path))
+    agent = toys.agent(toys.Bit, layer, device="cuda", trainer={"target_every": 30}).learn(
+        updates=300, data=str(tmp_path)
+    )
     assert agent.predict(np.array([0, 1]))[0].tolist() == [1, 0]

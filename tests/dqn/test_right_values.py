@@ -32,6 +32,14 @@ def test_a_time_limit_is_not_an_ending_for_an_upper_layer(tmp_path, per, right):
     assert agent.traces["top"].values.item() == pytest.approx(right, rel=0.02)
 
 
+@pytest.mark.parametrize(("decay", "right"), [(None, 0.9), (0.6, 0.9 * (0.4 * 1 + 0.6 * 0.5))])
+def test_a_lambda_return_mixes_the_best_next_action_with_those_taken(decay, right):
+    """Actions are random, and the second of two steps pays its action."""
+    env = toys.Scripted(lambda step, action, _: float(step * action), 2)
+    trainer = {"trace_decay": decay, "epsilon": 1, "max_repeat": 1, "batch_size": 256}
+    assert toys.agent(env, trainer=trainer).learn(2000).action_values(0)["dqn"] == pytest.approx([right] * 2, abs=0.04)
+
+
 def test_a_termination_is_an_ending(tmp_path):
     run = toys.train(tmp_path, toys.Cue, network={"history": 3}, trainer={"n_step": 1})
     assert values(run, 0)["dqn"] == pytest.approx([0.81, 0.81], abs=0.03)

@@ -15,6 +15,7 @@ from hmodrl import UserError
 from hmodrl.data.dataset import Dataset
 from hmodrl.dqn.losses import conservative_loss
 from hmodrl.offline import kept
+from hmodrl.offline.coverage import outlying
 from hmodrl.offline.doubt import doubts
 from hmodrl.offline.sources import read_dataset
 from hmodrl.spaces import Part, Spaces
@@ -197,6 +198,42 @@ class Fuelled(gymnasium.RewardWrapper):
 def test_a_key_that_would_do_nothing_is_refused(cli, run, typed, cause):
     status, _, errors = cli("train", "experiment=dqn", *(key.replace("RUN", str(run)) for key in typed))
     assert status == 1 and cause in errors
+
+
+def one_step_episodes(seen):
+    rows, spaces = len(seen), Spaces(parts={"x": Part(kind="numbers", shape=(2,))}, actions=1)
+    zeros, lengths = np.zeros(rows, int), np.ones(rows // 2, int)
+    return Dataset("", spaces, {"x": np.float32(seen)}, zeros, zeros[:, None], zeros > 0, {}, lengths, lengths > 0)
+
+
+def test_the_tails_of_the_data_are_outlying_in_any_units():
+    seen = np.random.default_rng(0).normal(size=(4000, 2))
+    found = outlying(one_step_episodes(seen * [1, 1000] + [0, 5]), np.random.default_rng(0))
+    assert found.mean() == pytest.approx(0.03, abs=0.001) and np.hypot(*seen[found].T).min() > 2
+
+
+class Ledge(gymnasium.Env):
+    """0 leads to 2, and the rare −2 leads somewhere far out. At that second step, action 1 pays 1."""
+
+    observation_space, action_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,)), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.far = 0, self.np_random.random() < 0.02
+        return np.float32([-2 if self.far else 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        place = self.np_random.uniform(5, 9) if self.far and self.time == 1 else 2
+        return np.float32([place]), float(self.time == 2 and action), self.time == 2, False, {}
+
+
+def test_beyond_the_edge_of_the_data_only_its_own_policy_is_counted_on(tmp_path):
+    toys.agent(Ledge, keep_experience=True, trainer=RANDOM).learn(8000).save(tmp_path)
+    trainer = {"learning_rate": 0.005, "target_every": 50, "batch_size": 512}
+    agent = hmodrl.Agent(Ledge, module(), gamma=0.9, trainer=trainer).learn(updates=1500, data=tmp_path)
+    near, far = agent.action_values(np.float32([[0], [-2]]))["m"].mean(1)
+    assert near == pytest.approx(0.9, abs=0.1) and far == pytest.approx(0.45, abs=0.15)
 
 
 def test_doubt_by_hand():

@@ -51,7 +51,7 @@ TYPED = {
     },
     settings.Network: {
         "hidden": "[5]", "conv": "[[2,3,1]]", "dueling": "false", "shortcut": 2, "normalize": "false", "fourier": 2,
-        "history": 2, "remember_when": "ate", "recurrent": 3,
+        "history": 2, "remember_when": "ate", "recurrent": 3, "layer_norm": "true",
     },
     settings.Trainer: {
         "num_envs": 2, "batch_size": 7, "replay_ratio": 0.2, "replay_size": 64, "warmup": 20, "learning_rate": 0.01,
@@ -59,7 +59,7 @@ TYPED = {
         "gap": 0.5, "shared_control": 0.5, "n_step": 1, "unroll": 2, "huber": 0.001, "reward_size": 2,
         "discount_per": "decision", "prioritized": 0.5, "epsilon_start": 0.1, "epsilon": 0.9, "explore_share": 0.9,
         "max_repeat": 1, "control": "hierarchy", "turn_steps": 2, "compile": "true", "checkpoint_every": 20,
-        "keep_best": "false", "fatigue": "false", "bfloat16": "true", "conservative": 0,
+        "keep_best": "false", "fatigue": "false", "bfloat16": "true", "conservative": 0, "trace_decay": 0.5,
     },
     settings.Evaluation: {"episodes": 3, "max_steps": 5, "checks": 2, "check_episodes": 1},
     settings.Layer: {
@@ -94,6 +94,7 @@ NEEDS = {
         f"{A}.objective={{kind:reward}}",
         f"{A}.inputs=[image]",
     ],
+    "network.layer_norm": ["network.hidden=[8]"],
     "network.normalize": ["env.id=CartPole-v1"],
     "network.fourier": ["env.id=CartPole-v1"],
     "eval.max_steps": ["env.factory=toys:Rivals", "env.max_steps=null", "eval.max_steps=9"],

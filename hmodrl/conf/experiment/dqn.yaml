@@ -2,6 +2,8 @@
 # One DQN module on the summed reward of any environment (env.id).
 env:
   id: CartPole-v1
+network:
+  layer_norm: numbers
 layers:
   main:
     modules:

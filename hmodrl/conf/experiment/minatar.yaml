@@ -1,5 +1,6 @@
 # @package _global_
 # A flat DQN for any of MinAtar's games (env.id), with the network of Young and Tian (2019).
+# It learns as PQN does (Gallici et al., 2025): λ-returns on fresh steps, with layer normalisation and no lagging target.
 defaults:
   - dqn
   - _self_
@@ -12,19 +13,20 @@ eval:
   episodes: 50
 network:
   hidden: [128]
+  layer_norm: true
 trainer:
   num_envs: 64
   batch_size: 64
   replay_ratio: 0.05
-  warmup: 10000
-  learning_rate: 0.001
+  replay_size: 2048
+  warmup: 2000
   adam_epsilon: 1.0e-5
-  target_every: 200
+  target_every: 1
   double: false
-  gap: 0.7
-  n_step: 5
+  n_step: 8
+  trace_decay: 0.7
   reward_size: 0.3
   epsilon: 0.02
   explore_share: 0.1
-  max_repeat: 30
+  max_repeat: 1
   checkpoint_every: 500000
