@@ -28,5 +28,5 @@ trainer:
   reward_size: 0.3
   epsilon: 0.02
   explore_share: 0.1
-  max_repeat: 1
+  max_repeat: 30
   checkpoint_every: 500000
