@@ -42,6 +42,7 @@ WORKS = {
     "minatar": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, steps=16384),
     "1024x1024": Work(width=1024, batch=512, envs=8, period=8, threads=2, steps=4096),
     "acrobot_96": Work("Acrobot-v1", 96, 48, envs=2, period=2, steps=12288),
+    "lunar_128": Work("LunarLander-v3", 128, 96, envs=4, period=4, steps=16384),
 }
 
 
