@@ -154,12 +154,9 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
     library.with_suffix(".sha256").write_text(_checksum(library))
 
 
-def captured(update: Update, tensors: Tensors, fuse: bool) -> Call:
-    """The update as a CUDA graph. It is captured at the first call, when the replay holds real rows.
-
-    With `fuse`, Inductor first joins its many small kernels.
-    """
-    capture = functools.cache(partial(_capture, update, tensors, fuse))
+def captured(update: Update, tensors: Tensors) -> Call:
+    """The update as a CUDA graph. It is captured at the first call, when the replay holds real rows."""
+    capture = functools.cache(partial(_capture, update, tensors))
 
     def replay() -> Any:
         graph, outputs = capture()
@@ -169,34 +166,19 @@ def captured(update: Update, tensors: Tensors, fuse: bool) -> Call:
     return replay
 
 
-def _capture(update: Update, tensors: Tensors, fuse: bool) -> tuple[Any, Any]:
+def _capture(update: Update, tensors: Tensors) -> tuple[Any, Any]:
     before = {name: tensors[name].clone() for name in ("parameters", "momentum", "variance")}
     with torch.cuda.device(tensors["parameters"].device):
         side = torch.cuda.Stream()  # of this GPU, which the default capture stream may not be
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):  # libraries and constants must be set up before a capture
-            (run := partial(update, tensors))()
-            call = _fused(update, tensors) if fuse else run
-            for _ in range(2):
-                call()
+            for _ in range(3):
+                update(tensors)
         torch.cuda.current_stream().wait_stream(side)
         gc.collect()  # an old graph that was freed during the capture would break it
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):
-            outputs = call()
+            outputs = update(tensors)
     for name, tensor in before.items():
         tensors[name].copy_(tensor)
     return graph, outputs
-
-
-def _fused(update: Update, tensors: Tensors) -> Call:
-    try:
-        from torch import _inductor
-
-        graph, inputs = _traced(update, tensors), list(tensors.values())
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            (call := partial(_inductor.compile(graph, inputs, {"deterministic": True}), *inputs))()
-    except Exception as error:
-        _warn(error)
-        return partial(update, tensors)
-    return call

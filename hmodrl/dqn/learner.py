@@ -71,11 +71,8 @@ class Learner:
         products = stack.parameters.size * len(self.replay.current)
         if self.remote and (stack.network.needs_torch or stack.network.encoder or products > WORTH_A_GPU):
             stack.on_device = stack.network.views(self.tensors["parameters"], self.tensors["buffers"])
-        self._call: compiler.Call = partial(self.equations, self.tensors)
-        if self.remote and config.compile is not False:
-            self._call = compiler.captured(self.equations, self.tensors, compile)
-        elif compile:
-            self._call = compiler.compiled(self.equations, self.tensors)
+        fast = compiler.captured if self.remote else compiler.compiled
+        self._call = fast(self.equations, self.tensors) if compile else partial(self.equations, self.tensors)
         self._generator = torch.cuda.default_generators[device.index] if self.remote else torch.default_generator
         self.priorities = Priorities(self.replay.size, config.prioritized) if config.prioritized else None
         self.updates, self.admitted = 0, 0

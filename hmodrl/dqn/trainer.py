@@ -30,7 +30,7 @@ class ReplayLearning(Trainer):
         self.job, self.collector, self.rng, self.updates = job, collector, rng, 0
         self.config = config = job.settings
         self.replay = DeviceReplay(collector.replay, job.device)
-        worth_it = updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
+        worth_it = job.device != "cpu" or updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
         self.learners = [Learner(collector, i, self.replay, config, compile) for i in range(len(collector.stacks))]
 

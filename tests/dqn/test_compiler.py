@@ -77,7 +77,7 @@ def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, run
 def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatch):
     captures = []
     monkeypatch.setattr(compiler, "_capture", lambda *given: captures.append(given) or (mock.Mock(), "outputs"))
-    call = compiler.captured("update", "tensors", False)
+    call = compiler.captured("update", "tensors")
     assert not captures and [call(), call()] == ["outputs"] * 2 and len(captures) == 1
 
 

@@ -38,7 +38,7 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("compile", [False, None, True], ids=["plain", "graph", "fused"])
+@pytest.mark.parametrize("compile", [False, True], ids=["plain", "graph"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_its_updates_are_those_of_the_cpu(caplog, shape, compile):
     """Every action is random, so that rounding cannot change the experience."""
