@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from hmodrl.errors import UserError
 from hmodrl.live import Live, name_or_hold
 from hmodrl.schema import Configured, Settings, dotted
 
@@ -165,6 +166,12 @@ class Trainer(Settings):
     compile: bool | None = None
     checkpoint_every: Count = 100_000
     keep_best: bool = True
+
+    @model_validator(mode="after")
+    def _has_steps_to_mix(self) -> "Trainer":
+        if self.trace_decay and self.n_step == 1:
+            raise UserError("trace_decay needs an n_step above 1. Raise that, or set trace_decay=null")
+        return self
 
 
 class Module(Settings):

@@ -40,7 +40,9 @@ def read_description(folder: Path, trust: bool) -> Description:
         raise UserError(f"{folder} is not a saved module: it has no {DESCRIPTION}. Try RUN/modules/<layer>/<name>.")
     data = decoded(read_json(inside(folder, DESCRIPTION)), folder, trust)
     require_trust(data, folder, trust)
-    return schema.parse(Description, data, str(folder / DESCRIPTION))
+    saved = schema.parse(Description, data, str(folder / DESCRIPTION))
+    # A key that is newer than the module has its plain default there, whatever the experiment says of new modules.
+    return saved.model_copy(update={"network": settings.Network().model_dump(mode="json") | saved.network})
 
 
 def save_weights(weights: Mapping[str, np.ndarray], folder: Path) -> None:

@@ -16,6 +16,7 @@ RAREST = 0.005  # the share of the data's own choices that count as too rare
 MOST = 0.3  # an action that is this likely, beside the likeliest, is always covered
 LANDMARKS, NEIGHBOURS = 1024, 4  # the observations that distances are measured to, and how many of them count
 EDGE, FAR = 0.03, 1.5  # at most this share of the rows is outlying, each at least so many median distances away
+SAME = 0.05  # in standard deviations. Rounding alone puts equal observations some way apart
 
 
 def covered(data: Dataset, rng: np.random.Generator) -> np.ndarray:
@@ -63,4 +64,4 @@ def outlying(data: Dataset, rng: np.random.Generator) -> np.ndarray:
         torch.cdist(((numbers(rows) - mean) / deviation).float(), others).topk(NEIGHBOURS, largest=False)[0].mean(1)
         for rows in np.array_split(np.arange(len(data)), len(data) // LANDMARKS)
     ])  # fmt: skip
-    return distances > max(np.quantile(distances, 1 - EDGE), FAR * np.median(distances))
+    return distances > max(np.quantile(distances, 1 - EDGE), FAR * np.median(distances), SAME)

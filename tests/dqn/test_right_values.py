@@ -40,6 +40,11 @@ def test_a_lambda_return_mixes_the_best_next_action_with_those_taken(decay, righ
     assert toys.agent(env, trainer=trainer).learn(2000).action_values(0)["dqn"] == pytest.approx([right] * 2, abs=0.04)
 
 
+def test_a_lambda_return_of_one_step_is_refused():
+    with pytest.raises(UserError, match="n_step above 1"):
+        toys.agent(toys.Bit, trainer={"trace_decay": 0.5, "n_step": 1})
+
+
 def test_a_termination_is_an_ending(tmp_path):
     run = toys.train(tmp_path, toys.Cue, network={"history": 3}, trainer={"n_step": 1})
     assert values(run, 0)["dqn"] == pytest.approx([0.81, 0.81], abs=0.03)

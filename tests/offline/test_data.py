@@ -212,6 +212,11 @@ def test_the_tails_of_the_data_are_outlying_in_any_units():
     assert found.mean() == pytest.approx(0.03, abs=0.001) and np.hypot(*seen[found].T).min() > 2
 
 
+def test_no_cell_of_a_well_visited_grid_is_outlying():
+    rng = np.random.default_rng(0)
+    assert not outlying(one_step_episodes(rng.integers(7, size=(4000, 2)) * 0.37), rng).any()
+
+
 class Ledge(gymnasium.Env):
     """0 leads to 2, and the rare −2 leads somewhere far out. At that second step, action 1 pays 1."""
 

@@ -5,6 +5,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import toys
 
@@ -79,3 +80,14 @@ def test_both_get_a_report(runs):
 def test_the_shipped_cartpole_module_balances(tmp_path):
     layers = {"main": {"load": str(ROOT / "modules/cartpole/main")}}
     assert toys.train(tmp_path, "CartPole-v1", steps=None, layers=layers).summary["eval"]["return_mean"] >= 475
+
+
+def test_a_module_saved_before_layer_norm_keeps_its_values_in_an_experiment_that_has_it(tmp_path):
+    old = hmodrl.Agent("CartPole-v1", network={"layer_norm": False}).learn(64)
+    folder = old.save(tmp_path / "old") / "modules/main/dqn"
+    description = json.loads((folder / "module.json").read_text())
+    del description["network"]["layer_norm"]
+    (folder / "module.json").write_text(json.dumps(description))
+    config = hmodrl.experiment("dqn", f"layers.main.modules.dqn.load={folder}", "eval.episodes=1")
+    new, obs = hmodrl.load(hmodrl.train(config, tmp_path / "new", progress_bar=False).folder), np.float32([0, 1, 0, 1])
+    assert new.action_values(obs)["dqn"].tolist() == old.action_values(obs)["dqn"].tolist() != [0, 0]
