@@ -16,9 +16,11 @@ from onnxscript import ir
 from onnxscript import opset18 as op
 from torch.utils import _pytree as pytree
 
-from hmodrl.arrays import Observation, State
+from hmodrl.abam.arbiters import FORBIDDEN
+from hmodrl.arrays import Observation, State, pick
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.hierarchy import Hierarchy
+from hmodrl.hierarchy.layer import Trace
 from hmodrl.hierarchy.why import names_of
 from hmodrl.spaces import Part, Spaces
 
@@ -160,7 +162,9 @@ def _require_agreement(model: bytes, graph: Graph) -> None:
         names = [f"trace.{layer.name}.values" for layer in graph.hierarchy.layers]
         action, *values = session.run(["action", *names], graph.inputs(obs, state or zeros, first))
         expected, state, traces = graph.hierarchy.step(obs, state, first)
-        agreed.append(action == graph.spaces.to_env(expected))
+        same = (action == graph.spaces.to_env(expected)).reshape(TRIAL_ENVS, -1)
+        tied = not graph.spaces.branches and _left_to_rounding(traces[graph.hierarchy.layers[-1].name], values[-1])
+        agreed.append(same | np.reshape(tied, (-1, 1)))
         for layer, found in zip(graph.hierarchy.layers, values, strict=True):
             wanted = traces[layer.name].values
             for index in np.flatnonzero(abs(found - wanted).max((0, 2)) > 0.01 * abs(wanted).max((0, 2)) + 1e-5):
@@ -170,6 +174,13 @@ def _require_agreement(model: bytes, graph: Graph) -> None:
                 )
     if np.mean(agreed) < AGREEMENT:
         raise UserError("Cannot export the gates and connections: under ONNX they choose other actions.")
+
+
+def _left_to_rounding(trace: Trace, exported: np.ndarray) -> np.ndarray:
+    """`[envs]`: the two runtimes round the winner's values differently, by enough to swap its two best actions."""
+    values, rounding = pick(trace.values, trace.winner), abs(pick(exported - trace.values, trace.winner)).max(1)
+    best = np.sort(values if trace.mask is None else np.where(trace.mask, values, FORBIDDEN))[:, -2:]
+    return (rounding > 0) & (np.ptp(best, 1) <= 2 * rounding)
 
 
 def _random_observation(spaces: Spaces, rng: np.random.Generator) -> Observation:
