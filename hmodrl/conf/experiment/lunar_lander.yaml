@@ -6,6 +6,8 @@ defaults:
 
 env:
   id: LunarLander-v3
+network:
+  layer_norm: false  # with these settings it gains nothing
 trainer:
   learning_rate: 0.0005
   reward_size: 0.3
