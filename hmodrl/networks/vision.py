@@ -59,7 +59,7 @@ def patch_features(weights: dict[str, Array], name: str, part: Part, x: Array, w
     kernel, offset = weights[f"kernel0.{name}"], weights[f"offset0.{name}"]
     if isinstance(x, np.ndarray):  # one call, where slices would take several
         patches = x.take(_patch_index(part, x.shape[-1], *window), -1)
-    else:  # compiled, slices are ten times as fast as an index
+    else:  # compiled, slices are faster than an index
         patches = _patches(part, x.flatten(0, -2), *window)
     kernel = kernel.reshape(*kernel.shape[:3], -1).swapaxes(1, 3).reshape(len(kernel), -1, offset.shape[1])
     kernel = kernel / part.full_scale if part.kind == "image" else kernel

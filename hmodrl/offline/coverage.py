@@ -1,6 +1,6 @@
 """Which actions a dataset covers at each of its observations, as in discrete BCQ (Fujimoto et al., 2019).
 
-At its outlying observations none does, and only its own policy is trusted, as in SPIBB (Laroche et al., 2019).
+And which observations are outlying. There only its own policy is trusted, as in SPIBB (Laroche et al., 2019).
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from hmodrl.spaces import MASK
 UPDATES = 2000
 RAREST = 0.005  # the share of the data's own choices that count as too rare
 MOST = 0.3  # an action that is this likely, beside the likeliest, is always covered
-LANDMARKS, NEIGHBOURS = 1024, 4  # the observations that distances are measured to, and how many of them count
+REFERENCES, NEIGHBOURS = 1024, 4  # the observations that distances are measured to, and how many of them count
 EDGE, FAR = 0.03, 1.5  # at most this share of the rows is outlying, each at least so many median distances away
 SAME = 0.05  # in standard deviations. Rounding alone puts equal observations some way apart
 
@@ -51,17 +51,17 @@ def covered(data: Dataset, rng: np.random.Generator) -> np.ndarray:
 def outlying(data: Dataset, rng: np.random.Generator) -> np.ndarray:
     """`[rows]`: true at the thin edge of the data, by the distance to the nearest of some other observations."""
     parts = [data.obs[name] for name, part in data.spaces.parts.items() if part.kind == "numbers"]
-    if not parts or len(data) < LANDMARKS:
+    if not parts or len(data) < REFERENCES:
         return np.zeros(len(data), bool)
 
     def numbers(rows: np.ndarray) -> Tensor:
         return torch.from_numpy(np.hstack([part[rows].reshape(len(rows), -1) for part in parts]))
 
-    others = numbers(rng.choice(len(data), LANDMARKS, replace=False))
+    others = numbers(rng.choice(len(data), REFERENCES, replace=False))
     mean, deviation = others.mean(0), others.std(0).clamp(min=1e-9)
     others = ((others - mean) / deviation).float()
     distances = np.concatenate([
         torch.cdist(((numbers(rows) - mean) / deviation).float(), others).topk(NEIGHBOURS, largest=False)[0].mean(1)
-        for rows in np.array_split(np.arange(len(data)), len(data) // LANDMARKS)
+        for rows in np.array_split(np.arange(len(data)), len(data) // REFERENCES)
     ])  # fmt: skip
     return distances > max(np.quantile(distances, 1 - EDGE), FAR * np.median(distances), SAME)
