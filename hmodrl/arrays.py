@@ -4,7 +4,7 @@ NumPy runs it fastest on small batches. The same code runs on tensors inside the
 """
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -13,7 +13,6 @@ import numpy as np
 Array = Any  # a NumPy array or a torch tensor
 Observation = dict[str, Array]  # part name → [envs, *part shape]
 State = Any  # None before the first step, and then arrays with a leading [envs] axis, in nested dicts
-Dense = Callable[..., Array]  # computes what `dense` does
 
 NO_WEIGHTS: Mapping[str, np.ndarray] = MappingProxyType({})  # of a part that has nothing to save
 _ZERO = np.zeros((), np.float32)  # a Python 0 would be converted at every call
@@ -42,14 +41,6 @@ def summed(array: Array, axis: int) -> Array:
     return np.add.reduce(array, axis, keepdims=True) if isinstance(array, np.ndarray) else array.sum(axis, True)
 
 
-def dense(x: Array, weight: Array, bias: Array, rectify: bool = False) -> Array:
-    """x @ weight + bias in float32, after a ReLU of x if `rectify`. A bfloat16 weight is multiplied as such."""
-    x = relu(x) if rectify else x
-    if isinstance(x, np.ndarray) or x.dtype == weight.dtype:
-        return x @ weight + bias
-    return (x.to(weight.dtype) @ weight).float() + bias
-
-
 def relu(array: Array) -> Array:
     return np.maximum(array, _ZERO) if isinstance(array, np.ndarray) else array.relu()
 
@@ -57,6 +48,13 @@ def relu(array: Array) -> Array:
 def count_to(n: int, like: Array) -> Array:
     """0 … n − 1, where `like` lives."""
     return namespace(like).arange(n, device=like.device)
+
+
+def zeros(like: Array) -> Array:
+    """A 0 for each environment of `like`, as an index."""
+    if isinstance(like, np.ndarray):
+        return np.zeros(len(like), np.int64)
+    return like.new_zeros(like.shape[0], dtype=namespace(like).int64)
 
 
 def constant(array: np.ndarray, like: Array) -> Array:

@@ -122,7 +122,8 @@ class Replay:
 def _open(links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, row: int, last: int) -> None:
     links[row, NEXT], links[row, PREVIOUS] = NONE, row if last == NONE else last
     links[row, WINNER], links[row, EVENTS] = NONE, 0
-    rewards[row], outcomes[row] = 0, 0
+    rewards[row].fill(0)
+    outcomes[row].fill(0)
     if last != NONE:
         links[last, NEXT] = row
 
@@ -142,8 +143,9 @@ def _decide(
         for branch in range(len(starts) - 1):
             actions[row, branch] = taken = starts[branch] + action[env, branch]
             for m, column in enumerate(columns):
-                if values[env, column, taken] < values[env, column, starts[branch] : starts[branch + 1]].max():
-                    outcomes[row, GREEDY, m] = 0
+                for other in range(starts[branch], starts[branch + 1]):
+                    if values[env, column, taken] < values[env, column, other]:
+                        outcomes[row, GREEDY, m] = 0
 
 
 @jit
@@ -154,7 +156,8 @@ def _credit(
     for env, row in enumerate(current):
         if row == NONE:
             continue
-        rewards[row] += reward[env]
+        for component in range(rewards.shape[1]):
+            rewards[row, component] += reward[env, component]
         links[row, EVENTS] |= TERMINATED * terminated[env]
         for m, (gamma, ends_with_episode, dying) in enumerate(discounting):
             outcome = outcomes[row, :, m]

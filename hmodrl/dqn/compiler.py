@@ -112,14 +112,19 @@ def _product(a: Tensor, b: Tensor) -> Any:
     """A thin matrix product becomes a sum of products, which is fused with its neighbours and calls no library."""
     (_, rows, inner), columns = a.shape, b.shape[2]
     if inner <= THIN:
+        a = _copied(a)
         return sum(a[:, :, k, None] * b[:, None, k] for k in range(inner))
-    if columns <= THIN:
-        b = b.mT.contiguous()
-        b = b.as_strided(b.shape, b.stride())  # makes Inductor really copy it, so that it sums along whole vectors
-        return torch.stack([(a * b[:, None, n]).sum(2) for n in range(columns)], 2)
+    if columns <= THIN and a.stride(2) == 1:
+        return (a[:, :, None] * _copied(b.mT)[:, None]).sum(3)
     if rows <= THIN:
-        return (a[..., None] * b[:, None]).sum(2)
-    return NotImplemented
+        return (_copied(a)[..., None] * b[:, None]).sum(2)
+    return _product(b.mT, a.mT).mT if columns <= THIN else NotImplemented
+
+
+def _copied(x: Tensor) -> Tensor:
+    """Makes Inductor work a small factor out once, in rows, and not again for each product that it is in."""
+    x = x.contiguous()
+    return x.as_strided(x.shape, x.stride())
 
 
 def _traced(update: Update, tensors: Tensors) -> Any:

@@ -1,5 +1,6 @@
 """Learns one stack of modules from a replay buffer: its samples, optimiser, target network and statistics."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 import torch
 
 from hmodrl import settings
-from hmodrl.arrays import dense
 from hmodrl.data.batch import Sampler
 from hmodrl.data.collector import COVERED, Collector
 from hmodrl.data.priorities import Priorities
@@ -15,10 +15,13 @@ from hmodrl.data.replay import NEXT, NONE, REWARD
 from hmodrl.dqn import compiler, losses
 from hmodrl.dqn.device import DeviceReplay, has_bfloat16
 from hmodrl.dqn.scales import Scales
+from hmodrl.dqn.statistics import LOSS, SQUARED_SPREAD, VALUE, observe
 from hmodrl.dqn.update import Update
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.layer import Member
-from hmodrl.networks.narrow import narrow_dense
+from hmodrl.jit import jit
+from hmodrl.networks.arithmetic import GENERAL
+from hmodrl.networks.narrow import Narrow
 from hmodrl.networks.network import UNMEASURED
 from hmodrl.spaces import MASK
 from hmodrl.storage import fill
@@ -28,7 +31,6 @@ OBSERVE_EVERY = 32  # updates
 IMITATION = 4  # the weight of the conservative term against all other actions, at full doubt
 MIN_DENSITY = 1e-3  # of the steps that pay anything
 WORTH_A_GPU = 2**22  # products in one step of acting. Fewer are quicker on the host
-LOSS, VALUE, SQUARED_SPREAD = range(3)
 
 
 class Learner:
@@ -67,7 +69,7 @@ class Learner:
         device = shared["links"].device
         self.remote = device.type != "cpu"  # on the CPU, the tensors are the host's arrays themselves
         self.tensors = {name: torch.from_numpy(array).to(device) for name, array in self.host.items()} | shared
-        stack.dense = narrow_dense
+        stack.arithmetic = Narrow()
         products = stack.parameters.size * len(self.replay.current)
         if self.remote and (stack.network.needs_torch or stack.network.encoder or products > WORTH_A_GPU):
             stack.on_device = stack.network.views(self.tensors["parameters"], self.tensors["buffers"])
@@ -99,7 +101,7 @@ class Learner:
             self.priorities.sample(self._draws, 0.4 + 0.6 * progress, self.rows, self.importance)
             self._send("importance")
         else:
-            self.rows[:] = self._draws * len(self.replay)
+            _uniform(self._draws, len(self.replay), self.rows)
         if config.trace_decay:
             self.host["horizons"][:] = rng.geometric(1 - config.trace_decay, len(self.rows))
             self._send("horizons")
@@ -115,7 +117,7 @@ class Learner:
         if self.updates % config.target_every == 0:
             self.tensors["target"].lerp_(self.tensors["parameters"], config.target_rate)
         if self.updates % OBSERVE_EVERY == 1:
-            self._observe(errors.numpy(force=True).astype(float), values.numpy(force=True).astype(float))
+            self._observe(errors.numpy(force=True), values.numpy(force=True))
 
     def set_caution(self, doubts: np.ndarray) -> None:
         """`doubts` is `[modules]`, each from 0 to 1. The terms' weights and temperature are in mean rewards a step."""
@@ -139,15 +141,12 @@ class Learner:
         self._send("parameters", "target", "buffers")
 
     def _observe(self, errors: np.ndarray, values: np.ndarray) -> None:
-        self._require_finite(np.isfinite(errors).all(1), "loss")
-        allowed = self.replay.arrays[f"obs.{MASK}"][self.rows] if f"obs.{MASK}" in self.tensors else True
-        best = values.max(2, where=allowed, initial=values.min())
-        worst = np.minimum(values.min(2, where=allowed, initial=values.max()), best)
-        now = np.mean([errors**2 / 2, best, (best - worst) ** 2], 2)
-        self.statistics += (now - self.statistics) * max(0.1, 1 / (1 + self.updates // OBSERVE_EVERY))
-        spreads = np.where(self._units == UNMEASURED, 0, self._units * self.statistics[SQUARED_SPREAD] ** 0.5)
-        for member, spread in zip(self.members, spreads.tolist(), strict=True):
-            member.spread = spread
+        masks = self.replay.arrays[f"obs.{MASK}"][self.rows] if f"obs.{MASK}" in self.tensors else None
+        observe(self.statistics, errors, values, masks, max(0.1, 1 / (1 + self.updates // OBSERVE_EVERY)))
+        means = self.statistics.tolist()
+        self._require_finite(map(math.isfinite, means[LOSS]), "loss")
+        for member, unit, squared in zip(self.members, self._units.tolist(), means[SQUARED_SPREAD], strict=True):
+            member.spread = 0.0 if unit == UNMEASURED else unit * squared**0.5
 
     def _require_finite(self, finite: Any, what: str) -> None:
         if names := [member.name for member, ok in zip(self.members, finite, strict=True) if not ok]:
@@ -178,7 +177,7 @@ class Learner:
         self._require_finite([all(np.isfinite(w).all() for w in m.weights.values()) for m in self.members], "weights")
 
     def close(self) -> None:
-        self.stack.on_device, self.stack.dense = None, dense
+        self.stack.on_device, self.stack.arithmetic = None, GENERAL
 
     def _saved(self) -> dict[str, np.ndarray]:
         arrays = {name: self.host[name] for name in LEARNED} | {"statistics": self.statistics}
@@ -203,3 +202,9 @@ class Learner:
             arrays, self.scales.due = arrays | dict.fromkeys(("parameters", "target"), self.stack.parameters), 0
         fill(self._saved(), arrays, "The saved optimiser")
         self._send(*LEARNED, "buffers")
+
+
+@jit
+def _uniform(draws: np.ndarray, count: int, rows: np.ndarray) -> None:
+    for index, draw in enumerate(draws):
+        rows[index] = draw * count

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hmodrl.arrays import Array, Observation, State, namespace
+from hmodrl.arrays import Array, Observation, State, zeros
 from hmodrl.errors import UserError, choices
 from hmodrl.hierarchy.layer import Explore, Layer, Trace
 from hmodrl.storage import fill
@@ -36,9 +36,7 @@ class Hierarchy:
         self, obs: Observation, state: State, first: Array, explore: Mapping[str, Explore] | None = None
     ) -> tuple[Array, State, dict[str, Trace]]:
         """The actions `[envs]`, counted from 0, the next state, and each layer's trace."""
-        xp = namespace(first)
-        reached = self._reached(obs, state, first)
-        output = xp.zeros(first.shape, dtype=xp.int64)
+        output, reached = zeros(first), self._reached(obs, state, first)
         states, traces, may_cycle = {}, {}, True
         for layer in self.layers:
             name, own = layer.name, explore.get(layer.name) if explore else None
@@ -65,12 +63,15 @@ class Hierarchy:
 
     def _reached(self, obs: Observation, state: State, first: Array) -> dict[str, Array]:
         """For each layer, whether the objective in control there or lower down has just been reached."""
-        found: dict[str, Array] = {}
-        if any(layer.decide.on_reach or layer.arbiter.needs_reached for layer in self.layers):
-            below = None
-            for layer in reversed(self.layers):
-                below = layer.reached(obs, state and state[layer.name], first, below)
-                found[layer.name] = first & ~first if below is None else below
+        for layer in self.layers:
+            if layer.needs_reached:
+                break
+        else:
+            return {}
+        found, below = {}, None
+        for layer in reversed(self.layers):
+            below = layer.reached(obs, state and state[layer.name], first, below)
+            found[layer.name] = first & ~first if below is None else below
         return found
 
     def get_state(self) -> dict:

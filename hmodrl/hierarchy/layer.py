@@ -132,6 +132,7 @@ class Layer:
         self._own = np.array([settings.level(threshold or 0.0) for threshold in own], np.float32)
         self._has_own = np.array([x is not None for x in own]) if own.count(None) < len(own) else None
         self._order = np.argsort([index for bank in self.banks for index in bank.indices])
+        self.needs_reached = self.decide.on_reach or self.arbiter.needs_reached
         self._holds, self._branches = self.decide.every > 1, self.spaces.branches
         loops_in_vain = [member.loop_value is not None for member in self.members]
         tires = self.tires and not (self._holds or self.spaces.outputs) and any(loops_in_vain)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hmodrl import arrays, settings
+from hmodrl import settings
 from hmodrl.arrays import Array, Observation, State, choose, constant, count_to, floats, namespace, relu, seldom, summed
 from hmodrl.networks import vision
+from hmodrl.networks.arithmetic import GENERAL, Arithmetic
 from hmodrl.spaces import FEW_CLASSES, Part
 
 if TYPE_CHECKING:
@@ -22,6 +23,21 @@ Shape = tuple[int, ...]
 WIDE = 2**16  # numbers in a matrix
 NARROWEST_NORMED = 8  # layer normalisation takes two numbers of a layer, which a narrower one cannot spare
 UNMEASURED = 2.0**-30  # the unit of a module that has seen no reward: its values are all but 0
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """How the first layer reads one part of the observation."""
+
+    name: str
+    part: Part
+    numbers: int  # in all its frames
+    classes: int
+    convolutions: vision.Convolutions
+    is_small: bool  # its one convolution is a product of patches
+    is_normalized: bool
+    waves: int
+    full_scale: int
 
 
 @dataclass(frozen=True)
@@ -36,22 +52,22 @@ class Network:
 
     def __call__(
         self, weights: Weights, obs: Observation, state: State, first: Array, learning: bool = False,
-        dense: arrays.Dense = arrays.dense,
+        arithmetic: Arithmetic = GENERAL,
     ) -> tuple[Array, State]:  # fmt: skip
         """Values `[modules, envs, actions]` in the network's own units, and the next state."""
         frames, memory = (obs, {}) if self.frames == 1 else self._remember(obs, state, first)
         x = weights["bias0"]
         if self.encoder:
             x = x + self.encoder(weights, obs, learning) @ weights["input.features"]
-        for name, part in () if self.encoder else self.inputs:
-            x = self._embed(weights, name, part, frames[name], x, dense)
-        for weight, bias, recurs in self._layers:
-            if self._is_normed and x.shape[-1] >= NARROWEST_NORMED:
-                x = _layer_norm(x)
+        for read in self._inputs:
+            x = self._embed(weights, read, frames[read.name], x, arithmetic)
+        for weight, bias, is_normed, recurs in self._layers:
+            if is_normed:
+                x = arithmetic.layer_norm(x)
             if recurs:
                 x = self._recur(weights, relu(x), state, first)
                 memory["hidden"] = x.swapaxes(0, 1)
-            x = dense(x, weights[weight], weights[bias], not recurs)
+            x = arithmetic.dense(x, weights[weight], weights[bias], not recurs)
         if self.settings.dueling:
             x = self._duel(x)
         for name, part in self._shortcuts:
@@ -92,28 +108,30 @@ class Network:
                 memory[key] = frames[name][:, 1:]
         return frames, memory
 
-    def _embed(self, weights: Weights, name: str, part: Part, frames: Array, rest: Array, dense: arrays.Dense) -> Array:
+    def _embed(self, weights: Weights, read: Input, frames: Array, rest: Array, arithmetic: Arithmetic) -> Array:
         """One part's share of the first layer, added to the `rest` of it, `[modules, envs, width]`."""
-        weight = weights[f"input.{name}"]
-        convolutions = self._convolutions[name]
-        if convolutions and not vision.is_small(part, self.frames, convolutions):
-            frames = frames.reshape(-1, self.frames, *part.shape)
-            return dense(vision.features(weights, name, part, frames, convolutions), weight, rest)
-        if part.classes > FEW_CLASSES:
+        name, part, weight = read.name, read.part, weights[f"input.{read.name}"]
+        if read.convolutions and not read.is_small:
+            features = vision.features(
+                weights, name, part, frames.reshape(-1, self.frames, *part.shape), read.convolutions
+            )
+            return arithmetic.dense(features, weight, rest)
+        if read.classes > FEW_CLASSES:
             return rest + _look_up(weight, part, frames, self.frames)
-        x = frames.reshape(-1, self.frames * part.size)
-        if part.classes:
-            x = (x[..., None] == count_to(part.classes, x) + part.start).reshape(-1, weight.shape[1])
-        if self.normalizes(part):  # before the cast, which could lose a small change in a large number
-            x = (x - weights[f"mean.{name}"]) * weights[f"gain.{name}"]
+        x = frames.reshape(-1, read.numbers)
+        if read.classes:
+            x = (x[..., None] == count_to(read.classes, x) + part.start).reshape(-1, weight.shape[1])
+        if read.is_normalized:
+            x = arithmetic.standardized(x, weights[f"mean.{name}"], weights[f"gain.{name}"])
         x = floats(x)
-        if convolutions:
-            return dense(vision.patch_features(weights, name, part, x, convolutions[0][1:], dense), weight, rest, True)
-        if waves := self._waves(part):  # Fourier features: the shortest period is 4, and each next is √2 longer
+        if read.convolutions:
+            features = vision.patch_features(weights, name, part, x, read.convolutions[0][1:], arithmetic)
+            return arithmetic.dense(features, weight, rest, True)
+        if read.waves:  # Fourier features: the shortest period is 4, and each next is √2 longer
             xp = namespace(x)
-            phases = x[..., None] * (math.pi / 2 * 2 ** (-0.5 * floats(count_to(waves, x))))
+            phases = x[..., None] * (math.pi / 2 * 2 ** (-0.5 * floats(count_to(read.waves, x))))
             x = xp.concatenate([xp.sin(phases), xp.cos(phases)], 2).reshape(-1, weight.shape[1])
-        return dense(x / 255 if part.kind == "image" else x, weight, rest)
+        return arithmetic.dense(x if read.full_scale == 1 else x / read.full_scale, weight, rest)
 
     def _recur(self, weights: Weights, x: Array, state: State, first: Array) -> Array:
         """One step of a GRU (Cho et al., 2014), `[modules, envs, recurrent]`."""
@@ -134,15 +152,25 @@ class Network:
         return (*self.settings.hidden, self.actions + self.settings.dueling)
 
     @cached_property
-    def _is_normed(self) -> bool:
-        kinds = [part.kind for _, part in self.inputs if not self.encoder]
-        return self.settings.layer_norm is True or self.settings.layer_norm in kinds
+    def _inputs(self) -> list[Input]:
+        """None with an encoder."""
+        found = []
+        for name, part in () if self.encoder else self.inputs:
+            layers = self.convolutions(part)
+            seeing = layers, bool(layers) and vision.is_small(part, self.frames, layers)
+            scaling = self.normalizes(part), self._waves(part), part.full_scale
+            found.append(Input(name, part, self.frames * part.size, part.classes, *seeing, *scaling))
+        return found
 
     @cached_property
-    def _layers(self) -> list[tuple[str, str, bool]]:
-        """The weight and bias of each layer after the first, and whether the GRU comes before it."""
-        last = len(self.widths) - 1
-        return [(f"weight{i}", f"bias{i}", i == last and bool(self.settings.recurrent)) for i in range(1, last + 1)]
+    def _layers(self) -> list[tuple[str, str, bool, bool]]:
+        """The weight and bias of each layer after the first, and whether layer normalisation and the GRU precede it."""
+        hidden, recurs = self.settings.hidden, bool(self.settings.recurrent)
+        is_normed = self.settings.layer_norm in (True, *(read.part.kind for read in self._inputs))
+        return [
+            (f"weight{i}", f"bias{i}", is_normed and width >= NARROWEST_NORMED, recurs and i == len(hidden))
+            for i, width in enumerate(hidden, 1)
+        ]
 
     @cached_property
     def _shortcuts(self) -> list[tuple[str, Part]]:
@@ -179,7 +207,7 @@ class Network:
     def wide_parameters(self) -> tuple[str, ...]:
         """The hidden layers' matrices that are large enough to gain by bfloat16. The output layer never is."""
         names = [f"weight{layer}" for layer in range(1, len(self.widths) - 1)]
-        names += [f"input.{name}" for name, layers in self._convolutions.items() if layers and self.settings.hidden]
+        names += [f"input.{read.name}" for read in self._inputs if read.convolutions and self.settings.hidden]
         return tuple(name for name in names if math.prod(self.parameters[name][0]) >= WIDE)
 
     def _waves(self, part: Part) -> int:
@@ -189,15 +217,9 @@ class Network:
         return vision.convolutions(part, self.settings.conv) if len(part.shape) > 1 and not self.encoder else ()
 
     @cached_property
-    def _convolutions(self) -> dict[str, vision.Convolutions]:
-        return {name: self.convolutions(part) for name, part in self.inputs}
-
-    @cached_property
     def needs_torch(self) -> bool:
         """For convolutions that are not small."""
-        return any(
-            (x := self.convolutions(part)) and not vision.is_small(part, self.frames, x) for _, part in self.inputs
-        )
+        return any(read.convolutions and not read.is_small for read in self._inputs)
 
     @cached_property
     def parameters(self) -> dict[str, tuple[Shape, float]]:
@@ -258,12 +280,6 @@ class Network:
                 start, end = end, end + modules * math.prod(shape)
                 views[name] = flat[start:end].reshape(modules, *shape)
         return views
-
-
-def _layer_norm(x: Array) -> Array:
-    """Gives the last axis a mean of 0 and a standard deviation of ½ (Ba et al., 2016). The next layer is its gain."""
-    x = x - summed(x, -1) * (1 / x.shape[-1])
-    return x / namespace(x).sqrt(summed(x * x, -1) * (4 / x.shape[-1]) + 4e-5)
 
 
 def _look_up(weight: Array, part: Part, classes: Array, frames: int) -> Array:

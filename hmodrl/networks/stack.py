@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hmodrl import settings
-from hmodrl.arrays import Array, Dense, Observation, State, dense, floats
+from hmodrl.arrays import Array, Observation, State
 from hmodrl.errors import UserError
 from hmodrl.machine import require_memory, require_saved
+from hmodrl.networks.arithmetic import GENERAL
 from hmodrl.networks.module import Module
 from hmodrl.networks.network import Network, Weights
 from hmodrl.spaces import Spaces
@@ -65,21 +66,20 @@ class Networks:
     def __init__(self, network: Network, weights: Weights) -> None:
         self.network, self.weights = network, weights
         self.on_device: Weights | None = None  # while a GPU trains them, they act there too
-        self.dense: Dense = dense  # how they act on arrays
+        self.arithmetic = GENERAL  # how they act on arrays
         if network.needs_torch:
             importlib.import_module("torch")  # before the run limits its threads
 
     def __call__(self, obs: Observation, state: State, first: Array) -> tuple[Array, State]:
         """Values `[envs, modules, actions]`, each in its objective's units."""
         if not isinstance(first, np.ndarray):
-            return self._values(self.on_device or self.tensors, obs, state, first, dense)
-        if self.on_device or self.network.needs_torch:
+            weights, arithmetic = self.on_device or self.tensors, GENERAL
+        elif self.on_device or self.network.needs_torch:
             return self._through_torch(obs, state, first)
-        return self._values(self.weights, obs, state, first, self.dense)
-
-    def _values(self, weights: Weights, obs: Observation, state: State, first: Array, layer: Dense) -> tuple:
-        values, state = self.network(weights, obs, state, first, False, layer)
-        return (values * floats(weights["unit"])).swapaxes(0, 1), state
+        else:
+            weights, arithmetic = self.weights, self.arithmetic
+        values, state = self.network(weights, obs, state, first, False, arithmetic)
+        return arithmetic.in_units(values, weights["unit"]), state
 
     @cached_property
     def tensors(self) -> Weights:

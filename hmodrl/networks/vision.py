@@ -5,8 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from hmodrl.arrays import Array, Dense, namespace
+from hmodrl.arrays import Array, namespace
 from hmodrl.errors import UserError
+from hmodrl.networks.arithmetic import Arithmetic
 from hmodrl.spaces import Part
 
 Convolutions = tuple[tuple[int, int, int], ...]  # (channels, kernel, stride) of each layer
@@ -51,7 +52,9 @@ def is_small(part: Part, frames: int, layers: Convolutions) -> bool:
     return len(layers) == 1 and frames * part.size * (layers[0][1] / layers[0][2]) ** 2 <= FEW_PATCHES
 
 
-def patch_features(weights: dict[str, Array], name: str, part: Part, x: Array, window: tuple, dense: Dense) -> Array:
+def patch_features(
+    weights: dict[str, Array], name: str, part: Part, x: Array, window: tuple, arithmetic: Arithmetic
+) -> Array:
     """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`, before their ReLU.
 
     `window` is the kernel's side and its stride.
@@ -63,7 +66,7 @@ def patch_features(weights: dict[str, Array], name: str, part: Part, x: Array, w
         patches = _patches(part, x.flatten(0, -2), *window)
     kernel = kernel.reshape(*kernel.shape[:3], -1).swapaxes(1, 3).reshape(len(kernel), -1, offset.shape[1])
     kernel = kernel / part.full_scale if part.kind == "image" else kernel
-    found = dense(patches.reshape(*x.shape[:-2], -1, patches.shape[-1]), kernel, offset[:, None])
+    found = arithmetic.dense(patches.reshape(*x.shape[:-2], -1, patches.shape[-1]), kernel, offset[:, None])
     return found.reshape(len(kernel), -1, patches.shape[-2] * offset.shape[1])
 
 

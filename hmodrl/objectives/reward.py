@@ -23,6 +23,7 @@ class RewardObjective(Objective):
     ) -> None:
         self.spaces, self.component, self.weights, self.scale = spaces, component, weights, scale
         self.until_reward = until_reward
+        self._is_scalar = spaces.rewards <= 1 and weights is None and component is None
         if component is not None and weights is not None:
             raise UserError("give a component or weights, not both.")
 
@@ -42,6 +43,6 @@ class RewardObjective(Objective):
         _ = self.weighting
 
     def __call__(self, transition: Transition) -> tuple[np.ndarray, np.ndarray]:
-        reward = transition.reward.dot(self.weighting)
+        reward = transition.reward[:, 0] if self._is_scalar else transition.reward.dot(self.weighting)
         reached = reward > 0 if self.until_reward else np.zeros(len(reward), bool)
         return reward if self.scale == 1 else reward * self.scale, reached

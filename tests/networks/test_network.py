@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hmodrl import settings
-from hmodrl.networks.narrow import narrow_dense
+from hmodrl.networks.narrow import Narrow
 from hmodrl.networks.stack import DqnModule
 from hmodrl.spaces import Part, Spaces
 
@@ -26,7 +26,7 @@ def test_a_narrow_layer_is_a_matrix_product(modules, rows, inputs, outputs, shar
     x = np.float32(rng.integers(-2, 3, (rows, inputs) if shared else (modules, rows, inputs)))
     weight = np.float32(rng.integers(-9, 9, (modules, inputs, outputs)))
     bias = np.float32(rng.integers(-9, 9, (modules, rows if own_bias else 1, outputs)))
-    assert np.array_equal(narrow_dense(x, weight, bias, rectify), (x.clip(0) if rectify else x) @ weight + bias)
+    assert np.array_equal(Narrow().dense(x, weight, bias, rectify), (x.clip(0) if rectify else x) @ weight + bias)
 
 
 @pytest.mark.parametrize("actions", [4, 40])

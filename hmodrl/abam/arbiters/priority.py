@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import NonNegativeFloat
 
 from hmodrl.abam.arbiters import FORBIDDEN, Arbiter, Bids, Verdict
-from hmodrl.arrays import Array, State, floats, largest, namespace, pick
+from hmodrl.arrays import Array, State, floats, largest, namespace, pick, zeros
 from hmodrl.schema import Configured
 
 
@@ -20,7 +20,7 @@ class PriorityArbiter(Configured, Arbiter):
     def __call__(self, bids: Bids, state: State, first: Array) -> tuple[Verdict, State]:
         if bids.values.shape[1] == 1:  # module 0 always wins, and every step of a flat agent comes this way
             output = bids.allowed(bids.values)[:, 0].argmax(1)
-            return Verdict(output, output - output), None
+            return Verdict(output, zeros(output)), None
         is_open = bids.is_open
         winner = floats(is_open).argmax(1)
         if self.indifference is None:
