@@ -112,7 +112,7 @@ def _product(a: Tensor, b: Tensor) -> Any:
     """A thin matrix product becomes a sum of products, which is fused with its neighbours and calls no library."""
     (_, rows, inner), columns = a.shape, b.shape[2]
     if inner <= THIN:
-        a = _copied(a)
+        a, b = _copied(a), b if b.stride(2) == 1 else _copied(b)
         return sum(a[:, :, k, None] * b[:, None, k] for k in range(inner))
     if columns <= THIN and a.stride(2) == 1:
         return (a[:, :, None] * _copied(b.mT)[:, None]).sum(3)
