@@ -76,8 +76,8 @@ class Sampler:
             own = torch.arange(len(rows), device=rows.device)[:, None]
             memory["hidden"] = replay["state.hidden"][trail[0], own][:, :, None]
         if len(trail) > 1 and not memory:  # a frame history is not stored, but gathered again
-            past, trail = torch.stack(trail[:-1], -1), trail[-1:]
-            memory = {f"past.{name}": replay[f"obs.{name}"][past] for name, _ in self.network.inputs}
+            history, trail = torch.stack(trail, -1), trail[-1:]
+            memory = {f"frames.{name}": replay[f"obs.{name}"][history] for name, _ in self.network.inputs}
         obs = [{key[4:]: replay[key][at] for key in replay if key.startswith("obs.")} for at in trail]
         first = [links[at, PREVIOUS] == at for at in trail]
         return Situation(obs, first, memory, replay["actions"][rows], links[rows, NEXT] != NONE)

@@ -115,7 +115,7 @@ def _product(a: Tensor, b: Tensor) -> Any:
         a, b = _copied(a), b if b.stride(2) == 1 else _copied(b)
         return sum(a[:, :, k, None] * b[:, None, k] for k in range(inner))
     if columns <= THIN and a.stride(2) == 1:
-        return (a[:, :, None] * _copied(b.mT)[:, None]).sum(3)
+        return ((_copied(a) if columns > 2 else a)[:, :, None] * _copied(b.mT)[:, None]).sum(3)
     if rows <= THIN:
         return (_copied(a)[..., None] * b[:, None]).sum(2)
     return _product(b.mT, a.mT).mT if columns <= THIN else NotImplemented
@@ -153,6 +153,7 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
         options = {"aot_inductor.output_path": f"{scratch}/update.so", "cpp.threads": torch.get_num_threads()}
         # Without AVX-512, a part of a vector is stored more slowly than its numbers one by one.
         options["cpp.enable_loop_tail_vec"] = torch.backends.cpu.get_cpu_capability() == "AVX512"
+        options["cpp.use_decompose_tanh"] = True  # a GRU's gates then take a third of the time
         with torch.no_grad():
             shutil.copy(str(aot_compile(graph, inputs, options=options)), partial_copy := library.with_suffix(".part"))
     partial_copy.replace(library)

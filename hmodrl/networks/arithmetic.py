@@ -23,8 +23,10 @@ class Arithmetic:
 
     def layer_norm(self, x: Array) -> Array:
         """Centres and scales the last axis (Ba et al., 2016). The next layer is its gain."""
+        if not isinstance(x, np.ndarray):
+            return NORMED_DEVIATION * namespace(x).nn.functional.layer_norm(x, x.shape[-1:], eps=VARIANCE_FLOOR)
         x, gain = x - summed(x, -1) * (1 / x.shape[-1]), NORMED_DEVIATION**-2
-        return x / namespace(x).sqrt(summed(x * x, -1) * (gain / x.shape[-1]) + gain * VARIANCE_FLOOR)
+        return x / np.sqrt(summed(x * x, -1) * (gain / x.shape[-1]) + gain * VARIANCE_FLOOR)
 
     def in_units(self, x: Array, unit: Array) -> Array:
         """A network's values as `[envs, modules, actions]`, each in its objective's units."""

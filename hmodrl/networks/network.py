@@ -96,6 +96,9 @@ class Network:
         xp, when = namespace(first), self.settings.remember_when
         frames, memory = {}, {}
         for name, _ in self.inputs:
+            if state is not None and f"frames.{name}" in state:  # a replay buffer has gathered them all
+                frames[name] = state[f"frames.{name}"]
+                continue
             frame = obs[name][:, None]
             key = f"past.{name}"
             past = xp.concatenate([frame] * (self.frames - 1), 1) if state is None else state[key]

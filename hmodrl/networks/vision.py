@@ -109,9 +109,9 @@ def features(weights: dict[str, Array], name: str, part: Part, frames: Array, la
 
 
 def _planes(part: Part, frames: Array) -> Array:
-    """`[n, frames, *shape]` → `[n, channels, height, width]`"""
+    """`[n, frames, *shape]` → `[n, channels, height, width]`, stored with the channels last, as is fastest."""
     axis = plane(part) + 2
-    return frames.movedim((axis, axis + 1), (1, 2)).flatten(3).permute(0, 3, 1, 2).float()
+    return frames.movedim((axis, axis + 1), (1, 2)).flatten(3).float().contiguous().permute(0, 3, 1, 2)
 
 
 def channels(part: Part, frames: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 import torch
 import toys
+from hypothesis import given
+from hypothesis import strategies as st
 from inside import trainer_for
 
 from hmodrl import schema
@@ -40,6 +42,17 @@ def test_compiled_and_plain_updates_agree(caplog, shape):
     assert plain.updates == 10 and compiled._call.__module__ == "hmodrl.dqn.compiler"
     assert compiled.stack.parameters == pytest.approx(plain.stack.parameters, abs=1e-4)
     assert abs(plain.host["momentum"]).max() > 1e-3
+
+
+@given(*[st.sampled_from([1, 2, 3, 8, 9, 12])] * 3, st.booleans(), st.booleans())
+def test_a_thin_product_is_the_matrix_product_however_it_is_stored(rows, inner, columns, turn_a, turn_b):
+    def matrix(height, width, turned):
+        numbers = torch.arange(2.0 * height * width) % 7 - 3
+        return numbers.reshape(2, width, height).mT if turned else numbers.reshape(2, height, width)
+
+    a, b = matrix(rows, inner, turn_a), matrix(inner, columns, turn_b)
+    found = compiler._product(a, b)
+    assert found.equal(a @ b) if min(rows, inner, columns) <= compiler.THIN else found is NotImplemented
 
 
 def test_a_damaged_library_is_built_again_even_where_the_path_has_a_space(monkeypatch, tmp_path, caplog):

@@ -49,8 +49,8 @@ def test_a_return_takes_in_every_step_that_it_may_and_none_of_another_episode(en
         assert batch.next.obs[0]["obs"][row].tolist() == [episode, time + n]
         assert rewards[0, row] == pytest.approx(sum(0.9**i * (time + 1 + i) for i in range(n)), rel=1e-5)
         assert discounts[0, row] == pytest.approx(0 if time + n == 6 else 0.9**n)
-        past = batch.now.memory["past.obs"][row].tolist() if history > 1 else []
-        assert past == [[episode, max(time - back, 0)] for back in range(history - 1, 0, -1)]
+        frames = batch.now.memory["frames.obs"][row] if history > 1 else batch.now.obs[0]["obs"][row, None]
+        assert frames.tolist() == [[episode, max(time - back, 0)] for back in reversed(range(history))]
 
 
 def test_a_step_is_marked_greedy_only_if_the_module_would_have_taken_it():

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hmodrl import settings
+from hmodrl.networks.arithmetic import GENERAL
 from hmodrl.networks.narrow import Narrow
 from hmodrl.networks.stack import DqnModule
 from hmodrl.spaces import Part, Spaces
@@ -27,6 +28,18 @@ def test_a_narrow_layer_is_a_matrix_product(modules, rows, inputs, outputs, shar
     weight = np.float32(rng.integers(-9, 9, (modules, inputs, outputs)))
     bias = np.float32(rng.integers(-9, 9, (modules, rows if own_bias else 1, outputs)))
     assert np.array_equal(Narrow().dense(x, weight, bias, rectify), (x.clip(0) if rectify else x) @ weight + bias)
+
+
+@given(*[st.integers(1, 9)] * 3, st.sampled_from([np.float32, np.float64]))
+def test_narrow_and_general_arithmetic_agree_on_arrays_and_tensors(modules, rows, width, dtype):
+    rng = np.random.default_rng(0)
+    x, raw = np.float32(rng.normal(size=(modules, rows, width))), dtype(rng.normal(1e4, size=(rows, width)))
+    mean, gain = dtype(rng.normal(1e4, size=(modules, 1, width))), dtype(rng.random((modules, 1, width)))
+    given = {"layer_norm": (x,), "standardized": (raw, mean, gain), "in_units": (x, gain[..., :1])}
+    for name, arrays in given.items():
+        right = getattr(GENERAL, name)(*map(torch.from_numpy, arrays)).numpy()
+        for found in (getattr(GENERAL, name)(*arrays), getattr(Narrow(), name)(*arrays)):
+            assert found.dtype == np.float32 and found == pytest.approx(right, abs=1e-4)
 
 
 @pytest.mark.parametrize("actions", [4, 40])
