@@ -13,7 +13,6 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
-from functools import cache
 
 import around
 import libraries
@@ -21,6 +20,7 @@ import numpy as np
 from works import WORKS, reading
 
 PEERS = ("sb3", "sbx", "tianshou")
+ROUNDS = 3  # the libraries take turns, so that a change in the machine's speed falls on all of them
 
 
 def work_of(name):
@@ -53,28 +53,29 @@ def measure(*arguments):
     return json.loads(done.stdout.splitlines()[-1]) | {"seconds": time.time() - started}
 
 
-def speed(found):
-    return f"{np.median(found['rates']):,.0f} ({min(found['rates']):,.0f}–{max(found['rates']):,.0f})"
+def spread(figures, form=",.0f"):
+    return f"{np.median(figures):{form}} ({min(figures):{form}}–{max(figures):{form}})"
 
 
-@cache
-def peer_on(peer, name):
+def rate_of(library, name):
     """A peer needs an agent for each module, so its rate is that of one agent, divided."""
     work = work_of(name)
-    if work.modules == 1:
-        return measure("work", peer, name)
-    single = next(key for key, other in WORKS.items() if other == replace(work, modules=1, device="cpu"))
-    alone = peer_on(peer, single + "".join(name.partition("@")[1:]))
-    return alone | {"rates": [rate / work.modules for rate in alone["rates"]]}
+    agents = 1 if library == "hmodrl" else work.modules
+    if agents > 1:
+        single = next(key for key, other in WORKS.items() if other == replace(work, modules=1, device="cpu"))
+        name = single + "".join(name.partition("@")[1:])
+    found = measure("work", library, name)
+    return found | {"rate": np.median(found["rates"]) / agents}
 
 
 def compare(name):
-    ours = measure("work", "hmodrl", name)
-    for library, found in [("hmodrl", ours), *((peer, peer_on(peer, name)) for peer in PEERS)]:
-        ratio = np.median(ours["rates"]) / np.median(found["rates"])
+    rounds = [{library: rate_of(library, name) for library in ("hmodrl", *PEERS)} for _ in range(ROUNDS)]
+    for library, found in rounds[0].items():
+        rates = spread([each[library]["rate"] for each in rounds])
+        ratios = spread([each["hmodrl"]["rate"] / each[library]["rate"] for each in rounds], ".2f")
+        startup = np.median([each[library]["startup"] for each in rounds])
         learned = f"{found['first']:.3g} → {found['last']:.3g}" + " NOT LEARNING" * (found["last"] <= found["first"])
-        cells = (name, library, speed(found), f"{ratio:.1f}", f"{found['startup']:.1f}", f"{found['MB']:.0f}", learned)
-        print("|", " | ".join(cells), "|", flush=True)
+        print(f"| {name} | {library} | {rates} | {ratios} | {startup:.1f} | {found['MB']:.0f} | {learned} |", flush=True)
 
 
 def solve():
@@ -94,7 +95,7 @@ def main(names):
         elif name == "variants":
             for variant in around.VARIANTS:
                 found = measure("variant", variant)
-                print(f"| {variant} | {speed(found)} | {found['MB']:.0f} |", flush=True)
+                print(f"| {variant} | {spread(found['rates'])} | {found['MB']:.0f} |", flush=True)
         else:
             for key, value in measure(name).items():
                 print(f"| {name}: {key} | {value:.2f} |", flush=True)

@@ -156,14 +156,16 @@ class Network:
 
     @cached_property
     def _inputs(self) -> list[Input]:
-        """None with an encoder."""
-        found = []
-        for name, part in () if self.encoder else self.inputs:
-            layers = self.convolutions(part)
-            seeing = layers, bool(layers) and vision.is_small(part, self.frames, layers)
-            scaling = self.normalizes(part), self._waves(part), part.full_scale
-            found.append(Input(name, part, self.frames * part.size, part.classes, *seeing, *scaling))
-        return found
+        """An encoder reads the parts itself."""
+        return [] if self.encoder else [self._input(name, part) for name, part in self.inputs]
+
+    def _input(self, name: str, part: Part) -> Input:
+        layers = self.convolutions(part)
+        return Input(
+            name, part, numbers=self.frames * part.size, classes=part.classes, convolutions=layers,
+            is_small=vision.is_small(part, self.frames, layers), is_normalized=self.normalizes(part),
+            waves=self._waves(part), full_scale=part.full_scale,
+        )  # fmt: skip
 
     @cached_property
     def _layers(self) -> list[tuple[str, str, bool, bool]]:
