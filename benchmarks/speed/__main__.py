@@ -75,7 +75,9 @@ def compare(name):
         ratios = spread([each["hmodrl"]["rate"] / each[library]["rate"] for each in rounds], ".2f")
         startup = np.median([each[library]["startup"] for each in rounds])
         learned = f"{found['first']:.3g} → {found['last']:.3g}" + " NOT LEARNING" * (found["last"] <= found["first"])
-        print(f"| {name} | {library} | {rates} | {ratios} | {startup:.1f} | {found['MB']:.0f} | {learned} |", flush=True)
+        print(
+            f"| {name} | {library} | {rates} | {ratios} | {startup:.1f} | {found['MB']:.0f} | {learned} |", flush=True
+        )
 
 
 def solve():
