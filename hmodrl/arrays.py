@@ -68,6 +68,13 @@ def constant(array: np.ndarray, like: Array) -> Array:
     return _SENT[key][1]
 
 
+def strided(array: Array, shape: tuple[int, ...], steps: tuple[int, ...]) -> Array:
+    """A view of the array's numbers in order, each of whose axes moves by so many `steps`. They may overlap."""
+    if isinstance(array, np.ndarray):
+        return np.lib.stride_tricks.as_strided(array.ravel(), shape, [step * array.itemsize for step in steps])
+    return array.contiguous().as_strided(shape, steps)
+
+
 def pick(array: Array, index: Array) -> Array:
     """`array[i, index[i]]` for each environment i."""
     if array.shape[1] == 1:

@@ -31,5 +31,10 @@ def jit(function: Callable, **options: Any) -> Any:
     return compiled
 
 
+def in_place(function: Callable) -> Any:
+    """For a function that makes no array. A call is quicker, as nothing counts the references to its arguments."""
+    return jit(function, _nrt=False)
+
+
 def inlined(function: Callable) -> Any:
     return jit(function, inline="always")

@@ -137,6 +137,7 @@ class Trainer(Settings):
     num_envs: Annotated[int, Field(ge=1, le=4096)] = 8
     batch_size: Annotated[int, Field(ge=1, le=65536)] = 128
     replay_ratio: Annotated[float, Field(gt=0, le=1000)] = 0.5
+    updates_per_round: Count = 1
     replay_size: Annotated[int, Field(ge=64, le=2**31 - 1)] | None = None
     warmup: Count = 1000
     learning_rate: Positive = 1e-3

@@ -13,6 +13,7 @@ def hmodrl_config(work, network=None, trainer=None, **changes):
         "num_envs": work.envs,
         "batch_size": work.batch,
         "replay_ratio": work.updates / work.period,
+        "updates_per_round": work.updates,
         "replay_size": REPLAY,
         "warmup": WARMUP,
         "learning_rate": LEARNING_RATE,

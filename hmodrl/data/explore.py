@@ -12,7 +12,7 @@ from hmodrl.data.collector import Collector, Decision
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.rollout import Rollout, Step
 from hmodrl.hierarchy.trainer import Job
-from hmodrl.jit import jit
+from hmodrl.jit import in_place, inlined
 from hmodrl.settings import Decide
 from hmodrl.spaces import Spaces
 from hmodrl.vector.batch import Envs
@@ -46,7 +46,7 @@ class Explorer:
         self.held[..., 0] %= np.diff(self._starts)
 
 
-@jit
+@in_place
 def _explore(
     output: np.ndarray, mask: np.ndarray, starts: np.ndarray, holds: np.ndarray, draws: np.ndarray,
     chance: float, max_repeat: int, period: int,
@@ -57,11 +57,20 @@ def _explore(
         if not allowed[held[0]]:
             held[1] = 0
         if held[1] == 0 and start < chance and allowed.any():
-            options = np.flatnonzero(allowed)
-            held[0], held[1] = options[int(which * len(options))], period * int(min(1 / (1 - length), max_repeat))
+            held[0], held[1] = _one_of(allowed, which), period * int(min(1 / (1 - length), max_repeat))
         if held[1] > 0:
             output[env, branch] = held[0]
             held[1] -= 1
+
+
+@inlined
+def _one_of(allowed: np.ndarray, draw: float) -> int:
+    """Each allowed action has an equal share of the draws, which run from 0 to 1."""
+    action, left = -1, int(draw * allowed.sum())
+    while left >= 0:
+        action += 1
+        left -= allowed[action]
+    return action
 
 
 class Behaviour(Protocol):

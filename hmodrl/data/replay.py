@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hmodrl.errors import UserError
-from hmodrl.jit import inlined, jit
+from hmodrl.jit import in_place, inlined
 from hmodrl.machine import require_memory
 from hmodrl.storage import fill
 
@@ -128,7 +128,7 @@ def _open(links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, row: int
         links[last, NEXT] = row
 
 
-@jit
+@in_place
 def _decide(
     links: np.ndarray, actions: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, current: np.ndarray, start: int,
     envs: np.ndarray, first: np.ndarray, action: np.ndarray, winner: np.ndarray, values: np.ndarray,
@@ -148,7 +148,7 @@ def _decide(
                         outcomes[row, GREEDY, m] = 0
 
 
-@jit
+@in_place
 def _credit(
     links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, current: np.ndarray, reward: np.ndarray,
     terminated: np.ndarray, paid: np.ndarray, reached: np.ndarray, discounting: np.ndarray, per_decision: bool,
@@ -172,7 +172,7 @@ def _credit(
     return NONE
 
 
-@jit
+@in_place
 def _end(
     links: np.ndarray, rewards: np.ndarray, outcomes: np.ndarray, current: np.ndarray, start: int, envs: np.ndarray
 ) -> None:

@@ -23,7 +23,7 @@ from torch import Tensor
 from hmodrl.dqn.update import Update
 
 Tensors = dict[str, Tensor]
-Call = Callable[[], Any]  # runs one update on the tensors that it was made with
+Call = Callable[[], None]  # runs one update on the tensors that it was made with
 
 THIN = 8
 log = logging.getLogger(__name__)
@@ -39,16 +39,15 @@ def compiled(update: Update, tensors: Tensors) -> Call:
     run: Call
     plain = partial(update, tensors)
 
-    def call() -> Any:
+    def call() -> None:
         nonlocal run
         try:
-            errors, values = run()
+            run()
         except Exception as error:
             if run is plain:
                 raise
             _warn(error)
-            errors, values = (run := plain)()
-        return errors, values
+            (run := plain)()
 
     try:
         library = cache_folder() / f"{_fingerprint(update, tensors)}.so"
@@ -131,7 +130,7 @@ def _traced(update: Update, tensors: Tensors) -> Any:
     from torch.fx.experimental.proxy_tensor import make_fx
 
     trace = make_fx(
-        lambda *flat: update(dict(zip(tensors, flat, strict=True))),
+        lambda *flat: update(dict(zip(tensors, flat, strict=True))) or (),
         decomposition_table={torch.ops.aten.bmm.default: _product},
         tracing_mode="fake",
         _allow_non_fake_inputs=True,
@@ -154,6 +153,7 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
         # Without AVX-512, a part of a vector is stored more slowly than its numbers one by one.
         options["cpp.enable_loop_tail_vec"] = torch.backends.cpu.get_cpu_capability() == "AVX512"
         options["cpp.use_decompose_tanh"] = True  # a GRU's gates then take a third of the time
+        options["cpp.enable_floating_point_contract_flag"] = "fast"  # a product and a sum in one instruction
         with torch.no_grad():
             shutil.copy(str(aot_compile(graph, inputs, options=options)), partial_copy := library.with_suffix(".part"))
     partial_copy.replace(library)
@@ -163,16 +163,10 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
 def captured(update: Update, tensors: Tensors) -> Call:
     """The update as a CUDA graph. It is captured at the first call, when the replay holds real rows."""
     capture = functools.cache(partial(_capture, update, tensors))
-
-    def replay() -> Any:
-        graph, outputs = capture()
-        graph.replay()
-        return outputs
-
-    return replay
+    return lambda: capture().replay()
 
 
-def _capture(update: Update, tensors: Tensors) -> tuple[Any, Any]:
+def _capture(update: Update, tensors: Tensors) -> Any:
     before = {name: tensors[name].clone() for name in ("parameters", "momentum", "variance")}
     with torch.cuda.device(tensors["parameters"].device):
         side = torch.cuda.Stream()  # of this GPU, which the default capture stream may not be
@@ -184,7 +178,7 @@ def _capture(update: Update, tensors: Tensors) -> tuple[Any, Any]:
         gc.collect()  # an old graph that was freed during the capture would break it
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=side):
-            outputs = update(tensors)
+            update(tensors)
     for name, tensor in before.items():
         tensors[name].copy_(tensor)
-    return graph, outputs
+    return graph

@@ -19,7 +19,7 @@ from hmodrl.dqn.statistics import LOSS, SQUARED_SPREAD, VALUE, observe
 from hmodrl.dqn.update import Update
 from hmodrl.errors import UserError
 from hmodrl.hierarchy.layer import Member
-from hmodrl.jit import jit
+from hmodrl.jit import in_place
 from hmodrl.networks.arithmetic import GENERAL
 from hmodrl.networks.narrow import Narrow
 from hmodrl.networks.network import UNMEASURED
@@ -60,6 +60,8 @@ class Learner:
             "rows": self.rows,
             "importance": self.importance,
             "adam": self.adam,
+            "errors": np.zeros((len(members), config.batch_size), np.float32),
+            "values": np.zeros((len(members), config.batch_size, stack.network.actions), np.float32),
         }
         if config.trace_decay:
             self.host["horizons"] = np.ones(config.batch_size, np.int64)
@@ -111,13 +113,14 @@ class Learner:
             self._send("rows", "adam")
         if self.stack.network.encoder:  # for its dropout
             self._generator.manual_seed(int(rng.integers(2**62)))
-        errors, values = self._call()
+        self._call()
         if self.priorities:
-            self.priorities.revise(self.rows, errors.numpy(force=True))
+            self._fetch("errors")
+            self.priorities.revise(self.rows, self.host["errors"])
         if self.updates % config.target_every == 0:
             self.tensors["target"].lerp_(self.tensors["parameters"], config.target_rate)
         if self.updates % OBSERVE_EVERY == 1:
-            self._observe(errors.numpy(force=True), values.numpy(force=True))
+            self._observe()
 
     def set_caution(self, doubts: np.ndarray) -> None:
         """`doubts` is `[modules]`, each from 0 to 1. The terms' weights and temperature are in mean rewards a step."""
@@ -140,7 +143,9 @@ class Learner:
         self.scales.due = 0  # its rewards may have another size
         self._send("parameters", "target", "buffers")
 
-    def _observe(self, errors: np.ndarray, values: np.ndarray) -> None:
+    def _observe(self) -> None:
+        self._fetch("errors", "values")
+        errors, values = self.host["errors"], self.host["values"]
         masks = self.replay.arrays[f"obs.{MASK}"][self.rows] if f"obs.{MASK}" in self.tensors else None
         observe(self.statistics, errors, values, masks, max(0.1, 1 / (1 + self.updates // OBSERVE_EVERY)))
         means = self.statistics.tolist()
@@ -204,7 +209,7 @@ class Learner:
         self._send(*LEARNED, "buffers")
 
 
-@jit
+@in_place
 def _uniform(draws: np.ndarray, count: int, rows: np.ndarray) -> None:
     for index, draw in enumerate(draws):
         rows[index] = draw * count

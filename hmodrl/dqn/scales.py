@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hmodrl.data.replay import REWARD, Replay
-from hmodrl.jit import jit
+from hmodrl.jit import in_place
 from hmodrl.networks.network import UNMEASURED, Network, Weights
 from hmodrl.spaces import Part
 
@@ -108,7 +108,7 @@ class Scales:
         self.checked, self.due, self._bounds = state["checked"], state["due"], []
 
 
-@jit
+@in_place
 def _any_outside(values: np.ndarray, start: int, stop: int, low: np.ndarray, high: np.ndarray) -> bool:
     """`values` is a ring of rows, and `start` and `stop` count those written."""
     for written in range(max(start, stop - len(values), 0), stop):

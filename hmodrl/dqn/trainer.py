@@ -101,7 +101,8 @@ class QLearning(ReplayLearning):
         self.steps += self._envs if idle is None else self._envs - int(idle.sum())
         for episode in step.episodes:
             self.returns.append(float(episode.returns.sum()))
-        if (due := int((self.steps - self.warmup) * config.replay_ratio) - self.updates) > 0:
+        due = int((self.steps - self.warmup) * config.replay_ratio) - self.updates
+        if due >= config.updates_per_round or (due > 0 and self.done):
             self.learn(due, (self.steps - self._envs - self.job.start) / (self.job.steps - self.job.start))
 
     def metrics(self) -> dict[str, float]:

@@ -38,10 +38,10 @@ class Update:
     shared_control: float = 0.0
     halved: tuple[str, ...] = ()  # the parameters whose products are in bfloat16. Adam still works in float32
 
-    def __call__(self, t: Tensors) -> tuple[Tensor, Tensor]:
+    def __call__(self, t: Tensors) -> None:
         """Changes parameters, momentum and variance in place.
 
-        Gives the sizes of the TD errors `[modules, batch]`, and the values `[modules, batch, actions]`.
+        It fills `errors`, the TD errors' sizes `[modules, batch]`, and `values` `[modules, batch, actions]`.
         """
         network, batch = self.sample.network, self.sample(t, t["rows"])
         online, target = (network.views(t[side], t["buffers"]) for side in ("parameters", "target"))
@@ -63,7 +63,8 @@ class Update:
         t["parameters"].sub_(losses.adam_step(gradient, t["momentum"], t["variance"], *t["adam"]))
         for name, tensor in kept.items():  # an encoder's frozen parameters, and its buffers as that pass left them
             online[name].copy_(tensor)
-        return (q.detach() - y).abs().mean(2), values.detach()
+        t["errors"].copy_((q.detach() - y).abs().mean(2))
+        t["values"].copy_(values.detach())
 
     def td_targets(self, batch: Batch, online: Weights, target: Weights) -> Tensor:
         """`[modules, batch, 1 or branches]`, in the network's units."""

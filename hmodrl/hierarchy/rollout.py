@@ -47,7 +47,7 @@ class Rollout:
         transition = envs.step(action)
         if self.hierarchy.events:
             self._events = self.hierarchy.labels(transition.infos)
-        self._returns = self._returns + transition.reward
+        self._returns += transition.reward
         episodes = []
         for env in envs.ended:
             episodes.append(Episode(env, self._returns[env].copy()))
@@ -55,7 +55,8 @@ class Rollout:
         return Step(transition, traces, state, self.state, episodes)
 
     def get_state(self) -> dict[str, Any]:
-        return {"envs": self.envs.get_state(), "state": self.state, "returns": self._returns, "events": self._events}
+        returns = self._returns.copy()
+        return {"envs": self.envs.get_state(), "state": self.state, "returns": returns, "events": self._events}
 
     def set_state(self, state: dict[str, Any]) -> None:
         """An environment that cannot repeat its episode starts a new one."""

@@ -34,7 +34,7 @@ class Input:
     numbers: int  # in all its frames
     classes: int
     convolutions: vision.Convolutions
-    is_small: bool  # its one convolution is a product of patches
+    patches: vision.Patches | None  # if it has one small convolution
     is_normalized: bool
     waves: int
     full_scale: int
@@ -114,7 +114,7 @@ class Network:
     def _embed(self, weights: Weights, read: Input, frames: Array, rest: Array, arithmetic: Arithmetic) -> Array:
         """One part's share of the first layer, added to the `rest` of it, `[modules, envs, width]`."""
         name, part, weight = read.name, read.part, weights[f"input.{read.name}"]
-        if read.convolutions and not read.is_small:
+        if read.convolutions and not read.patches:
             features = vision.features(
                 weights, name, part, frames.reshape(-1, self.frames, *part.shape), read.convolutions
             )
@@ -127,9 +127,8 @@ class Network:
         if read.is_normalized:
             x = arithmetic.standardized(x, weights[f"mean.{name}"], weights[f"gain.{name}"])
         x = floats(x)
-        if read.convolutions:
-            features = vision.patch_features(weights, name, part, x, read.convolutions[0][1:], arithmetic)
-            return arithmetic.dense(features, weight, rest, True)
+        if read.patches:
+            return arithmetic.dense(read.patches.features(weights, x, arithmetic), weight, rest, True)
         if read.waves:  # Fourier features: the shortest period is 4, and each next is √2 longer
             xp = namespace(x)
             phases = x[..., None] * (math.pi / 2 * 2 ** (-0.5 * floats(count_to(read.waves, x))))
@@ -161,10 +160,11 @@ class Network:
 
     def _input(self, name: str, part: Part) -> Input:
         layers = self.convolutions(part)
+        is_small = vision.is_small(part, self.frames, layers)
         return Input(
             name, part, numbers=self.frames * part.size, classes=part.classes, convolutions=layers,
-            is_small=vision.is_small(part, self.frames, layers), is_normalized=self.normalizes(part),
-            waves=self._waves(part), full_scale=part.full_scale,
+            patches=vision.Patches(name, part, self.frames, *layers[0][1:]) if is_small else None,
+            is_normalized=self.normalizes(part), waves=self._waves(part), full_scale=part.full_scale,
         )  # fmt: skip
 
     @cached_property
@@ -224,7 +224,7 @@ class Network:
     @cached_property
     def needs_torch(self) -> bool:
         """For convolutions that are not small."""
-        return any(read.convolutions and not read.is_small for read in self._inputs)
+        return any(read.convolutions and not read.patches for read in self._inputs)
 
     @cached_property
     def parameters(self) -> dict[str, tuple[Shape, float]]:

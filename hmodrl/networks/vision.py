@@ -1,11 +1,12 @@
 """Convolutions over the image parts of an observation, for a stack of modules at once."""
 
 import math
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from hmodrl.arrays import Array, namespace
+from hmodrl.arrays import Array, namespace, strided
 from hmodrl.errors import UserError
 from hmodrl.networks.arithmetic import Arithmetic
 from hmodrl.spaces import Part
@@ -52,38 +53,41 @@ def is_small(part: Part, frames: int, layers: Convolutions) -> bool:
     return len(layers) == 1 and frames * part.size * (layers[0][1] / layers[0][2]) ** 2 <= FEW_PATCHES
 
 
-def patch_features(
-    weights: dict[str, Array], name: str, part: Part, x: Array, window: tuple, arithmetic: Arithmetic
-) -> Array:
-    """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`, before their ReLU.
+@dataclass(frozen=True)
+class Patches:
+    """A small convolution, with a `kernel` of that side."""
 
-    `window` is the kernel's side and its stride.
-    """
-    kernel, offset = weights[f"kernel0.{name}"], weights[f"offset0.{name}"]
-    if isinstance(x, np.ndarray):  # one call, where slices would take several
-        patches = x.take(_patch_index(part, x.shape[-1], *window), -1)
-    else:  # compiled, slices are faster than an index
-        patches = _patches(part, x.flatten(0, -2), *window)
-    kernel = kernel.reshape(*kernel.shape[:3], -1).swapaxes(1, 3).reshape(len(kernel), -1, offset.shape[1])
-    kernel = kernel / part.full_scale if part.kind == "image" else kernel
-    found = arithmetic.dense(patches.reshape(*x.shape[:-2], -1, patches.shape[-1]), kernel, offset[:, None])
-    return found.reshape(len(kernel), -1, patches.shape[-2] * offset.shape[1])
+    name: str
+    part: Part
+    frames: int
+    kernel: int
+    stride: int
 
+    def features(self, weights: dict[str, Array], x: Array, arithmetic: Arithmetic) -> Array:
+        """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`, before their ReLU."""
+        kernel, offset = weights[f"kernel0.{self.name}"], weights[f"offset0.{self.name}"]
+        modules, filters = offset.shape
+        patches = x.take(self._index, -1, mode="wrap") if isinstance(x, np.ndarray) else self._cut(x.flatten(0, -2))
+        places, size = patches.shape[-2:]
+        kernel = kernel.reshape(modules, filters, -1, self.kernel**2).swapaxes(1, 3).reshape(modules, size, filters)
+        kernel = kernel / self.part.full_scale if self.part.kind == "image" else kernel
+        found = arithmetic.dense(patches.reshape(*x.shape[:-2], -1, size), kernel, offset[:, None])
+        return found.reshape(modules, -1, places * filters)
 
-def _patches(part: Part, x: Array, kernel: int, stride: int) -> Array:
-    """`[n, numbers]` → `[n, places, kernel × kernel × channels]`"""
-    xp, axis = namespace(x), plane(part) + 2
-    height, width = part.shape[plane(part) :][:2]
-    x = xp.moveaxis(x.reshape(x.shape[0], -1, *part.shape), (axis, axis + 1), (1, 2))
-    x = x.reshape(x.shape[0], height, width, -1)
-    x = xp.concatenate([x[:, :, i : i + width - kernel + 1 : stride] for i in range(kernel)], 3)
-    x = xp.concatenate([x[:, i : i + height - kernel + 1 : stride] for i in range(kernel)], 3)
-    return x.reshape(x.shape[0], -1, x.shape[3])
+    @cached_property
+    def _index(self) -> np.ndarray:
+        """With it, NumPy cuts the patches in one call."""
+        return self._cut(np.arange(self.frames * self.part.size)[None])[0]
 
-
-@cache
-def _patch_index(part: Part, numbers: int, kernel: int, stride: int) -> np.ndarray:
-    return _patches(part, np.arange(numbers)[None], kernel, stride)[0]
+    def _cut(self, x: Array) -> Array:
+        """`[n, numbers]` → `[n, places, kernel × kernel × channels]`"""
+        part, kernel, stride = self.part, self.kernel, self.stride
+        axis, (height, width) = plane(part) + 2, part.shape[plane(part) :][:2]
+        n, channels = x.shape[0], x.shape[1] // (height * width)
+        x = namespace(x).moveaxis(x.reshape(n, -1, *part.shape), (axis, axis + 1), (1, 2))
+        places, row = ((height - kernel) // stride + 1, (width - kernel) // stride + 1), width * channels
+        x = strided(x, (n, *places, kernel, kernel * channels), (height * row, stride * row, stride * channels, row, 1))
+        return x.reshape(n, -1, kernel**2 * channels)
 
 
 def features(weights: dict[str, Array], name: str, part: Part, frames: Array, layers: Convolutions) -> Array:

@@ -88,10 +88,12 @@ def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, run
 
 
 def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatch):
-    captures = []
-    monkeypatch.setattr(compiler, "_capture", lambda *given: captures.append(given) or (mock.Mock(), "outputs"))
+    captures, graph = [], mock.Mock()
+    monkeypatch.setattr(compiler, "_capture", lambda *given: captures.append(given) or graph)
     call = compiler.captured("update", "tensors")
-    assert not captures and [call(), call()] == ["outputs"] * 2 and len(captures) == 1
+    assert not captures
+    call(), call()
+    assert len(captures) == 1 and graph.replay.call_count == 2
 
 
 def test_without_a_compiler_the_same_function_runs_uncompiled(monkeypatch, tmp_path):

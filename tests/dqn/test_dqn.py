@@ -168,6 +168,15 @@ def test_a_gates_trainer_is_freed_without_the_garbage_collector():
         gc.enable()
 
 
+def test_updates_wait_for_a_whole_round_and_none_is_left_over():
+    trainer = trainer_for("CartPole-v1", steps=400, trainer={"updates_per_round": 20})
+    made = {}
+    while not trainer.done:
+        trainer.step()
+        made.setdefault(trainer.updates, trainer.steps)
+    assert made == {0: 4, 20: 180, 40: 260, 60: 340, 75: 400}
+
+
 def test_the_target_syncs_at_the_stated_rate_whatever_the_environments():
     trainer = trainer_for("CartPole-v1", trainer={"num_envs": 7, "replay_ratio": 0.6, "target_every": 5})
     learner, synced = trainer.learners[0], []

@@ -57,6 +57,7 @@ TYPED = {
         "num_envs": 2, "batch_size": 7, "replay_ratio": 0.2, "replay_size": 64, "warmup": 20, "learning_rate": 0.01,
         "final_learning_rate": 1, "adam_epsilon": 0.1, "target_every": 9, "target_rate": 0.5, "double": "false",
         "gap": 0.5, "shared_control": 0.5, "n_step": 1, "unroll": 2, "huber": 0.001, "reward_size": 2,
+        "updates_per_round": 3,
         "discount_per": "decision", "prioritized": 0.5, "epsilon_start": 0.1, "epsilon": 0.9, "explore_share": 0.9,
         "max_repeat": 1, "control": "hierarchy", "turn_steps": 2, "compile": "true", "checkpoint_every": 20,
         "keep_best": "false", "fatigue": "false", "bfloat16": "true", "conservative": 0, "trace_decay": 0.5,
