@@ -4,6 +4,7 @@ import ast
 import functools
 import gc
 import hashlib
+import importlib
 import logging
 import os
 import platform
@@ -26,6 +27,7 @@ Tensors = dict[str, Tensor]
 Call = Callable[[], None]  # runs one update on the tensors that it was made with
 
 THIN = 8
+WORTH_A_TAPE = 2**26  # products in a pass over the batch. With more, a tape would only take memory
 log = logging.getLogger(__name__)
 
 
@@ -35,20 +37,7 @@ def cache_folder() -> Path:
 
 
 def compiled(update: Update, tensors: Tensors) -> Call:
-    """The update as a shared library, built once for these shapes. If that fails for any reason, the plain function."""
-    run: Call
-    plain = partial(update, tensors)
-
-    def call() -> None:
-        nonlocal run
-        try:
-            run()
-        except Exception as error:
-            if run is plain:
-                raise
-            _warn(error)
-            (run := plain)()
-
+    """The update as a shared library, built once for these shapes. If that fails for any reason, `uncompiled`."""
     try:
         library = cache_folder() / f"{_fingerprint(update, tensors)}.so"
         if not _is_whole(library):
@@ -59,16 +48,47 @@ def compiled(update: Update, tensors: Tensors) -> Call:
                 if not _is_whole(library):
                     _build(update, tensors, library)
         runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
-        run = partial(runner.run, list(tensors.values()))
     except Exception as error:
-        _warn(error)
-        run = plain
+        _warn("compiled", error)
+        return uncompiled(update, tensors)
+    return _or_else("compiled", partial(runner.run, list(tensors.values())), uncompiled(update, tensors))
+
+
+def uncompiled(update: Update, tensors: Tensors) -> Call:
+    """A small update is played from a tape, which gives the same numbers. An encoder may branch on what it sees."""
+    plain, parameters = partial(update, tensors), tensors["parameters"]
+    if update.sample.network.encoder or not parameters.is_cpu or len(parameters) * len(tensors["rows"]) > WORTH_A_TAPE:
+        return plain
+    tape = None
+
+    def call() -> None:
+        nonlocal tape
+        if tape:
+            return tape.play()
+        with importlib.import_module("hmodrl.dqn.tape").Tape() as recording:
+            plain()
+        tape = recording
+
+    return _or_else("taped", call, plain)
+
+
+def _or_else(kind: str, run: Call, slower: Call) -> Call:
+    def call() -> None:
+        nonlocal run
+        try:
+            run()
+        except Exception as error:
+            if run is slower:
+                raise
+            _warn(kind, error)
+            (run := slower)()
+
     return call
 
 
-def _warn(error: Exception) -> None:
-    """Compiling takes PyTorch's private API, which any release may change."""
-    log.warning("Training without the compiled update, which is slower: %s", f"{error}\n".splitlines()[0])
+def _warn(kind: str, error: Exception) -> None:
+    """Compiling and taping take PyTorch's private API, which any release may change."""
+    log.warning("Training without the %s update, which is slower: %s", kind, f"{error}\n".splitlines()[0])
 
 
 def _checksum(library: Path) -> str:
@@ -154,6 +174,9 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
         options["cpp.enable_loop_tail_vec"] = torch.backends.cpu.get_cpu_capability() == "AVX512"
         options["cpp.use_decompose_tanh"] = True  # a GRU's gates then take a third of the time
         options["cpp.enable_floating_point_contract_flag"] = "fast"  # a product and a sum in one instruction
+        # These only shorten the build. Precompiled headers would take longer to make than they save in four builds.
+        options["aot_inductor.compile_wrapper_opt_level"] = "Og"
+        options["aot_inductor.precompile_headers"] = options["aot_inductor.enable_line_tables"] = False
         with torch.no_grad():
             shutil.copy(str(aot_compile(graph, inputs, options=options)), partial_copy := library.with_suffix(".part"))
     partial_copy.replace(library)

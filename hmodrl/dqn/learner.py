@@ -1,7 +1,6 @@
 """Learns one stack of modules from a replay buffer: its samples, optimiser, target network and statistics."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,7 +75,7 @@ class Learner:
         if self.remote and (stack.network.needs_torch or stack.network.encoder or products > WORTH_A_GPU):
             stack.on_device = stack.network.views(self.tensors["parameters"], self.tensors["buffers"])
         fast = compiler.captured if self.remote else compiler.compiled
-        self._call = fast(self.equations, self.tensors) if compile else partial(self.equations, self.tensors)
+        self._call = (fast if compile else compiler.uncompiled)(self.equations, self.tensors)
         self._generator = torch.cuda.default_generators[device.index] if self.remote else torch.default_generator
         self.priorities = Priorities(self.replay.size, config.prioritized) if config.prioritized else None
         self.updates, self.admitted = 0, 0
