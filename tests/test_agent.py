@@ -90,7 +90,8 @@ def test_a_callback_sees_the_metrics_and_can_stop_the_learning():
         seen.append((progress.steps, progress.metrics))
         return progress.steps < 1500
 
-    agent = toys.agent("CartPole-v1", eval={"checks": 200, "check_episodes": 1}).learn(100_000, callback=watch)
+    agent = toys.agent("CartPole-v1", eval={"checks": 200, "check_episodes": 1}, trainer={"compile": False})
+    agent.learn(100_000, callback=watch)
     assert agent.steps == seen[-1][0] == 1536 and np.diff([0] + [steps for steps, _ in seen]).max() <= 1000
     assert {"train/main/return", "modules/main/dqn/loss", "eval/return"} <= seen[-1][1].keys()
     assert agent.learn(100, callback=lambda progress: None).steps == 1636

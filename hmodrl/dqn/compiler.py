@@ -1,4 +1,4 @@
-"""Runs the update as machine code on a CPU, and as a CUDA graph on a GPU."""
+"""Runs the update as machine code or from a tape on a CPU, and as a CUDA graph on a GPU."""
 
 import ast
 import functools

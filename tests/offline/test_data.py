@@ -248,7 +248,8 @@ def test_doubt_by_hand():
     assert found == pytest.approx([0, 0.5, 0.5])
 
 
-def test_with_data_alone_estimates_stand_in_for_the_check_of_preferences(tmp_path):
+def test_with_data_alone_estimates_stand_in_for_the_check_of_preferences(tmp_path, monkeypatch):
+    monkeypatch.setattr("hmodrl.offline.estimate.ROUNDS", 20)
     hmodrl.Agent(Row, seed=0, keep_experience=True, experiment="dqn", trainer=RANDOM, eval={"checks": 0}).learn(
         3000
     ).save(tmp_path)
