@@ -24,7 +24,7 @@ from torch import Tensor
 from hmodrl.dqn.update import Update
 
 Tensors = dict[str, Tensor]
-Call = Callable[[], None]  # runs one update on the tensors that it was made with
+Call = Callable[[], object]  # runs one update on the tensors that it was made with
 
 THIN = 8
 WORTH_A_TAPE = 2**26  # products in a pass over the batch. With more, a tape would only take memory
@@ -149,8 +149,12 @@ def _copied(x: Tensor) -> Tensor:
 def _traced(update: Update, tensors: Tensors) -> Any:
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    def flat_update(*flat: Tensor) -> tuple[()]:
+        update(dict(zip(tensors, flat, strict=True)))
+        return ()
+
     trace = make_fx(
-        lambda *flat: update(dict(zip(tensors, flat, strict=True))) or (),
+        flat_update,
         decomposition_table={torch.ops.aten.bmm.default: _product},
         tracing_mode="fake",
         _allow_non_fake_inputs=True,
