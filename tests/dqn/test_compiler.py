@@ -40,6 +40,7 @@ def test_compiled_and_plain_updates_agree(caplog, shape):
     )
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert plain.updates == 10 and compiled._call.__module__ == "hmodrl.dqn.compiler"
+    assert not np.array_equal(compiled.host["momentum"], plain.host["momentum"]), "a tape would round the same"
     assert compiled.stack.parameters == pytest.approx(plain.stack.parameters, abs=1e-4)
     assert abs(plain.host["momentum"]).max() > 1e-3
 
