@@ -26,7 +26,7 @@ def namespace(array: Array) -> Any:
 
 
 def floats(array: Array) -> Array:
-    return array.astype(np.float32, copy=False) if isinstance(array, np.ndarray) else array.float()
+    return np.asarray(array, np.float32) if isinstance(array, np.ndarray) else array.float()
 
 
 def largest(array: Array) -> Array:

@@ -137,7 +137,9 @@ def _product(a: Tensor, b: Tensor) -> Any:
         return ((_copied(a) if columns > 2 else a)[:, :, None] * _copied(b.mT)[:, None]).sum(3)
     if rows <= THIN:
         return (_copied(a)[..., None] * b[:, None]).sum(2)
-    return _product(b.mT, a.mT).mT if columns <= THIN else NotImplemented
+    if columns <= THIN:
+        return _product(b.mT, a.mT).mT
+    return (a[0] @ b[0])[None] if len(a) == 1 else NotImplemented  # a call for one module is then shorter
 
 
 def _copied(x: Tensor) -> Tensor:
@@ -178,6 +180,7 @@ def _build(update: Update, tensors: Tensors, library: Path) -> None:
         options["cpp.enable_loop_tail_vec"] = torch.backends.cpu.get_cpu_capability() == "AVX512"
         options["cpp.use_decompose_tanh"] = True  # a GRU's gates then take a third of the time
         options["cpp.enable_floating_point_contract_flag"] = "fast"  # a product and a sum in one instruction
+        options["memory_planning"] = True  # one allocation for all that lies between
         # These only shorten the build. Precompiled headers would take longer to make than they save in four builds.
         options["aot_inductor.compile_wrapper_opt_level"] = "Og"
         options["aot_inductor.precompile_headers"] = options["aot_inductor.enable_line_tables"] = False

@@ -47,7 +47,7 @@ class Rollout:
         transition = envs.step(action)
         if self.hierarchy.events:
             self._events = self.hierarchy.labels(transition.infos)
-        self._returns += transition.reward
+        self._returns = self._returns + transition.reward  # += takes twice as long on one number
         episodes = []
         for env in envs.ended:
             episodes.append(Episode(env, self._returns[env].copy()))

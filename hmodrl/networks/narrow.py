@@ -13,8 +13,8 @@ FEW_PRODUCTS = 2**17
 
 class Narrow(Arithmetic):
     def dense(self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray, rectify: bool = False) -> np.ndarray:
-        rows, (modules, inputs, outputs) = x.shape[-2], weight.shape
-        if rows * modules * inputs * outputs > FEW_PRODUCTS:
+        rows, (modules, _, outputs) = x.shape[-2], weight.shape
+        if rows * weight.size > FEW_PRODUCTS:
             return super().dense(x, weight, bias, rectify)
         _dense(x, weight, bias, rectify, found := np.empty((modules, rows, outputs), np.float32))
         return found
