@@ -49,18 +49,18 @@ class Sampler:
         the λ-return (Peng and Williams, 1996), for the cost of one bootstrap.
         """
 
-        def outcome(rows: Tensor, field: int) -> Tensor:
-            return replay["outcomes"][rows, field, slice(*self.columns)].T
+        def outcomes(rows: Tensor) -> Tensor:
+            return replay["outcomes"][rows, :, slice(*self.columns)].permute(1, 2, 0)
 
-        rewards, discounts, continues = [outcome(rows, REWARD)], [outcome(rows, DISCOUNT)], []
-        ahead = replay["links"][rows, NEXT].clamp(min=0)
+        outcome, ahead = outcomes(rows), replay["links"][rows, NEXT].clamp(min=0)
+        rewards, discounts, continues = [outcome[REWARD]], [outcome[DISCOUNT]], []
         last, going = ahead[None], torch.ones_like(ahead[None], dtype=torch.bool)
         for taken in range(1, self.n_step):
-            after = replay["links"][ahead, NEXT]
-            wanted = replay["horizons"] > taken if "horizons" in replay else outcome(ahead, GREEDY) > 0
+            outcome, after = outcomes(ahead), replay["links"][ahead, NEXT]
+            wanted = replay["horizons"] > taken if "horizons" in replay else outcome[GREEDY] > 0
             going = going & (after != NONE) & wanted
-            rewards.append(outcome(ahead, REWARD))
-            discounts.append(outcome(ahead, DISCOUNT))
+            rewards.append(outcome[REWARD])
+            discounts.append(outcome[DISCOUNT])
             continues.append(going)
             ahead = after.clamp(min=0)
             last = torch.where(going, ahead, last)

@@ -5,12 +5,14 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 import toys
 from inside import trainer_for
 from shapes import SHAPES, TWO
 
 from hmodrl import schema
 from hmodrl.dqn import compiler
+from hmodrl.dqn.tape import Tape
 from hmodrl.dqn.update import Update
 
 HALVED = toys.Counter, {"layers": TWO, "network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True}}
@@ -26,6 +28,18 @@ def test_it_runs_our_code_once_and_learns_the_very_same_numbers(monkeypatch, cap
     plain = trainer_for(source, 45, **changes).learners[0]
     assert len(calls) == 21 and not [record for record in caplog.records if record.levelno >= logging.WARNING]
     assert all(np.array_equal(taped.host[name], array) for name, array in plain.host.items())
+
+
+def test_constants_and_unused_results_are_left_out_but_not_a_constant_that_is_written_over():
+    x, found = torch.tensor([1.0, 2.0]), torch.zeros(2)
+    with Tape() as tape:
+        x.exp()
+        total = torch.zeros(2)
+        total[1:].add_(x[:1])
+        found.copy_(total + x * (torch.arange(2) + 3))
+    x.copy_(torch.tensor([10.0, 20.0]))
+    tape.play()
+    assert found.tolist() == [30, 90] and len(tape.calls) == 5
 
 
 def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, caplog):
