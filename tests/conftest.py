@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 from toys import SMALL_MAZE
@@ -7,6 +9,7 @@ from hmodrl.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # at Python's 700, going through PyTorch's objects takes a twentieth of the time
 
 
 @pytest.fixture(scope="session")

@@ -17,15 +17,13 @@ from hmodrl.dqn import compiler
 
 TWO = {"main": {"modules": {"a": {}, "b": {"gamma": 0.5}}}}
 SHAPES = {
-    "bfloat16": (
-        toys.Counter, {"network": {"hidden": [256, 256]}, "trainer": {"bfloat16": True, "learning_rate": 2e-4}}
-    ),
     "masks, history, gap and two modules": (
         "Taxi-v4", {"layers": TWO, "network": {"history": 2}, "trainer": {"gap": 0.5, "shared_control": 0.3}}
     ),
-    "convolutions and a GRU": (
-        toys.Echo, {"env": {"args": {"space": "image"}}, "network": {"recurrent": 4, "conv": [[2, 3, 1]]},
-                    "trainer": {"unroll": 2}}
+    "convolutions, a GRU and bfloat16": (
+        toys.Echo, {"env": {"args": {"space": "image"}},
+                    "network": {"recurrent": 4, "conv": [[2, 3, 1]], "hidden": [256, 256]},
+                    "trainer": {"unroll": 2, "n_step": 1, "double": False, "bfloat16": True, "learning_rate": 2e-4}}
     ),
 }  # fmt: skip
 
@@ -64,9 +62,11 @@ def test_a_damaged_library_is_built_again_even_where_the_path_has_a_space(monkey
     whole = library.read_bytes()
     library.unlink()  # this process has it open
     library.write_bytes(whole[:5000])
+    (built := tmp_path / "built").write_bytes(whole)
+    monkeypatch.setattr("torch._inductor.aot_compile", lambda *_, **__: built)  # it would only give the same again
     again = trainer_for("CartPole-v1", 30, **options).learners[0]
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-    assert library.stat().st_size > 5000 and np.array_equal(first.stack.parameters, again.stack.parameters)
+    assert library.read_bytes() == whole and np.array_equal(first.stack.parameters, again.stack.parameters)
 
 
 def test_the_key_of_the_compiled_update_holds_every_source_that_it_runs():

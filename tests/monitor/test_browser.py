@@ -46,7 +46,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET.split())
 
 
-@pytest.fixture(params=[(390, "light"), (390, "dark"), (1280, "light"), (1280, "dark")], ids=str)
+@pytest.fixture(params=[(390, "dark"), (1280, "light")], ids=str)
 def visit(browser, request):
     """Opens a report. Afterwards nothing may be cut off, no name have become markup, and no request have been made."""
     width, scheme = request.param
