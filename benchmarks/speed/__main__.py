@@ -41,15 +41,16 @@ def child(started, kind, *arguments):
     print(json.dumps(found | {"MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}))
 
 
-def measure(*arguments):
+def measure(*arguments, again=False):
     started = time.time()
     line = [sys.executable, sys.argv[0], "--child", str(started), *map(str, arguments)]
     done = subprocess.run(line, capture_output=True, text=True)
-    if done.returncode:
+    compiled = "Compiling the update" in done.stderr
+    if done.returncode or (compiled and again) or "Training without the" in done.stderr:
         sys.exit(done.stderr)
-    if "Compiling the update" in done.stderr:
+    if compiled:
         print(f"| {arguments[-1]} | hmodrl, with its first compile | | | {time.time() - started:.0f} s in all | | |")
-        return measure(*arguments)
+        return measure(*arguments, again=True)
     return json.loads(done.stdout.splitlines()[-1]) | {"seconds": time.time() - started}
 
 
@@ -60,7 +61,7 @@ def spread(figures, form=",.0f"):
 def rate_of(library, name):
     """A peer needs an agent for each module, so its rate is that of one agent, divided."""
     work = work_of(name)
-    agents = 1 if library == "hmodrl" else work.modules
+    agents = 1 if library.startswith("hmodrl") else work.modules
     if agents > 1:
         single = next(key for key, other in WORKS.items() if other == replace(work, modules=1, device="cpu"))
         name = single + "".join(name.partition("@")[1:])
@@ -69,7 +70,8 @@ def rate_of(library, name):
 
 
 def compare(name):
-    rounds = [{library: rate_of(library, name) for library in ("hmodrl", *PEERS)} for _ in range(ROUNDS)]
+    ours = ["hmodrl", "hmodrl_float32"] if work_of(name).is_halved else ["hmodrl"]
+    rounds = [{library: rate_of(library, name) for library in (*ours, *PEERS)} for _ in range(ROUNDS)]
     for library, found in rounds[0].items():
         rates = spread([each[library]["rate"] for each in rounds])
         ratios = spread([each["hmodrl"]["rate"] / each[library]["rate"] for each in rounds], ".2f")

@@ -43,6 +43,10 @@ def hmodrl(work, **changes):
         return hmodrl.train(hmodrl_config(work, **changes), folder, progress_bar=False).summary
 
 
+def hmodrl_float32(work):
+    return hmodrl(work, trainer={"bfloat16": False})
+
+
 def _torch_cnn(channels):
     from torch import nn
 

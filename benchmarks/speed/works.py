@@ -30,6 +30,15 @@ class Work:
         """16 filters of 3 × 3, and one hidden layer."""
         return self.env.startswith("MinAtar")
 
+    @property
+    def is_halved(self):
+        """Whether hmodrl has products in bfloat16 here."""
+        import torch
+
+        from hmodrl.dqn.device import has_bfloat16
+
+        return (self.cnn or self.width >= 256) and has_bfloat16(torch.device(self.device))
+
 
 WORKS = {
     "every_step": Work(),

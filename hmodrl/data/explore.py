@@ -9,6 +9,7 @@ from hmodrl.abam.arbiters.priority import PriorityArbiter
 from hmodrl.abam.gates import Gate
 from hmodrl.arrays import Array, Observation, State
 from hmodrl.data.collector import Collector, Decision
+from hmodrl.data.draws import Draws, uniform
 from hmodrl.hierarchy.hierarchy import Hierarchy
 from hmodrl.hierarchy.rollout import Rollout, Step
 from hmodrl.hierarchy.trainer import Job
@@ -27,18 +28,17 @@ class Explorer:
     """
 
     def __init__(self, envs: int, spaces: Spaces, max_repeat: int, rng: np.random.Generator, period: int = 1) -> None:
-        self.epsilon, self.max_repeat, self.rng, self.period = 1.0, max_repeat, rng, period
+        self.epsilon, self.max_repeat, self._draws, self.period = 1.0, max_repeat, Draws(rng), period
         self._starts = np.cumsum([0, *(spaces.branches or [spaces.actions])])
         branches = len(self._starts) - 1
         self.held = np.zeros((envs, branches, 2), np.int64)  # the action, and for how many more steps
         self._mean_hold = float(np.log(max_repeat) + 0.5772 + 0.5 / max_repeat) if max_repeat > 1 else 1.0
-        self._draws, self._anything = np.zeros((envs, branches, 3)), np.ones((envs, spaces.actions), bool)
+        self._anything = np.ones((envs, spaces.actions), bool)
 
     def __call__(self, output: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         chance = self.epsilon / (self.period * self._mean_hold * (1 - self.epsilon) + self.epsilon)
-        self.rng.random(out=self._draws)
-        allowed, branched = self._anything if mask is None else mask, output[:, None] if output.ndim == 1 else output
-        _explore(branched, allowed, self._starts, self.held, self._draws, chance, self.max_repeat, self.period)
+        allowed, source = self._anything if mask is None else mask, self._draws.source
+        _explore(output, allowed, self._starts, self.held, source, chance, self.max_repeat, self.period)
         return output
 
     def set_state(self, held: np.ndarray) -> None:
@@ -48,18 +48,18 @@ class Explorer:
 
 @in_place
 def _explore(
-    output: np.ndarray, mask: np.ndarray, starts: np.ndarray, holds: np.ndarray, draws: np.ndarray,
+    output: np.ndarray, mask: np.ndarray, starts: np.ndarray, holds: np.ndarray, source: tuple[int, int],
     chance: float, max_repeat: int, period: int,
 ) -> None:  # fmt: skip
-    for env, branch in np.ndindex(output.shape):
-        (start, which, length), held = draws[env, branch], holds[env, branch]
+    for env, branch in np.ndindex(holds.shape[:2]):
+        start, which, length, held = uniform(source), uniform(source), uniform(source), holds[env, branch]
         allowed = mask[env, starts[branch] : starts[branch + 1]]
         if not allowed[held[0]]:
             held[1] = 0
         if held[1] == 0 and start < chance and allowed.any():
             held[0], held[1] = _one_of(allowed, which), period * int(min(1 / (1 - length), max_repeat))
         if held[1] > 0:
-            output[env, branch] = held[0]
+            output.flat[env * holds.shape[1] + branch] = held[0]
             held[1] -= 1
 
 

@@ -9,6 +9,7 @@ import torch
 from hmodrl import settings
 from hmodrl.data.batch import Sampler
 from hmodrl.data.collector import COVERED, Collector
+from hmodrl.data.draws import Draws, uniform
 from hmodrl.data.priorities import Priorities
 from hmodrl.data.replay import NEXT, NONE, REWARD
 from hmodrl.dqn import compiler, losses
@@ -80,7 +81,6 @@ class Learner:
         self.priorities = Priorities(self.replay.size, config.prioritized) if config.prioritized else None
         self.updates, self.admitted = 0, 0
         self.statistics = np.zeros((3, len(members)))
-        self._draws = np.zeros(config.batch_size)
         self._units = stack.weights["unit"][:, 0, 0]
 
     def catch_up(self) -> None:
@@ -92,26 +92,25 @@ class Learner:
             self.statistics *= [ratios**2, ratios, ratios**2]
             self._send("parameters", "target", "buffers")
 
-    def update(self, rng: np.random.Generator, progress: float) -> None:
+    def update(self, draws: Draws, progress: float) -> None:
         """One gradient step. `progress` runs from 0 to 1 over the schedules."""
         config, self.updates = self.config, self.updates + 1
-        rng.random(out=self._draws)
         if self.priorities:
             self.priorities.admit(self.admitted, self.replay.written)
             self.admitted = self.replay.written
-            self.priorities.sample(self._draws, 0.4 + 0.6 * progress, self.rows, self.importance)
+            self.priorities.sample(draws.rng.random(len(self.rows)), 0.4 + 0.6 * progress, self.rows, self.importance)
             self._send("importance")
         else:
-            _uniform(self._draws, len(self.replay), self.rows)
+            _draw_rows(draws.source, self.replay.written, self.replay.size, self.rows)
         if config.trace_decay:
-            self.host["horizons"][:] = rng.geometric(1 - config.trace_decay, len(self.rows))
+            self.host["horizons"][:] = draws.rng.geometric(1 - config.trace_decay, len(self.rows))
             self._send("horizons")
         rate = config.learning_rate * (1 - progress * (1 - config.final_learning_rate))
         self.adam[0], self.adam[1] = losses.adam_constants(rate, config.adam_epsilon, self.updates)
         if self.remote:
             self._send("rows", "adam")
         if self.stack.network.encoder:  # for its dropout
-            self._generator.manual_seed(int(rng.integers(2**62)))
+            self._generator.manual_seed(int(draws.rng.integers(2**62)))
         self._call()
         if self.priorities:
             self._fetch("errors")
@@ -209,6 +208,6 @@ class Learner:
 
 
 @in_place
-def _uniform(draws: np.ndarray, count: int, rows: np.ndarray) -> None:
-    for index, draw in enumerate(draws):
-        rows[index] = draw * count
+def _draw_rows(source: tuple[int, int], written: int, size: int, rows: np.ndarray) -> None:
+    for index in range(len(rows)):
+        rows[index] = uniform(source) * min(written, size)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hmodrl.data.collector import USUAL_ROWS, Collector, Learners
 from hmodrl.data.dataset import STREAMS, Dataset
+from hmodrl.data.draws import Draws
 from hmodrl.data.explore import Behaviour, LayerBehaviour
 from hmodrl.data.loops import loop_values
 from hmodrl.dqn.device import DeviceReplay, require_device, require_room_to_learn
@@ -29,6 +30,7 @@ class ReplayLearning(Trainer):
         """`updates` is how many it will make."""
         self.job, self.collector, self.rng, self.updates = job, collector, rng, 0
         self.config = config = job.settings
+        self.draws = Draws(rng)
         self.replay = DeviceReplay(collector.replay, job.device)
         worth_it = job.device != "cpu" or updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
@@ -43,7 +45,7 @@ class ReplayLearning(Trainer):
         for _ in range(updates):
             self.updates += 1
             for learner in self.learners:
-                learner.update(self.rng, progress)
+                learner.update(self.draws, progress)
             if self.updates % OBSERVE_EVERY == 1:
                 self.job.layer.refresh()  # the spreads have moved
         for learner in self.learners:
@@ -94,7 +96,7 @@ class QLearning(ReplayLearning):
 
     def step(self) -> None:
         config, progress = self.config, self.steps / self.job.steps
-        left = max(1 - progress / config.explore_share, 0) if config.explore_share else 0
+        left = 1 - progress / config.explore_share if progress < config.explore_share else 0
         self.behaviour.explorer.epsilon = config.epsilon + (self.epsilon_start - config.epsilon) * left
         step = self.behaviour.collect(self.collector)
         idle = step.transition.idle

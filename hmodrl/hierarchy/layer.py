@@ -208,7 +208,9 @@ class Layer:
         if explore is not None:
             output = explore(output, mask)
 
-        new: dict[str, Any] = {"banks": banks, "arbiter": arbiter} | ({} if lots is None else {"lots": lots})
+        new: dict[str, Any] = {"banks": banks, "arbiter": arbiter}
+        if lots is not None:
+            new["lots"] = lots
         if self._fatigue:
             new["recent"] = self._fatigue.remember(recent, output)
         decided = None

@@ -1,4 +1,4 @@
-"""How a run uses its process: threads, and the signals that ask it to stop."""
+"""How a run uses its process: threads, cuDNN, and the signals that ask it to stop."""
 
 import signal
 import sys
@@ -24,6 +24,20 @@ def using_threads(threads: int) -> Iterator[None]:
         finally:
             if torch:
                 torch.set_num_threads(before)
+
+
+@contextmanager
+def repeatable_convolutions() -> Iterator[None]:
+    """Left to choose, cuDNN sums a gradient in a changing order, and a seed gives other parameters each time."""
+    if not (torch := sys.modules.get("torch")):
+        yield
+        return
+    cudnn = torch.backends.cudnn
+    before, (cudnn.deterministic, cudnn.benchmark) = (cudnn.deterministic, cudnn.benchmark), (True, False)
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 @contextmanager

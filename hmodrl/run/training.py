@@ -19,7 +19,7 @@ from hmodrl.monitor.board import Board
 from hmodrl.offline.kept import Keeper
 from hmodrl.run.folder import overridden, save_config
 from hmodrl.run.plan import Plan, chooses_settings, trainer_maker
-from hmodrl.run.process import STOP_SIGNALS, stop_requests, using_threads
+from hmodrl.run.process import STOP_SIGNALS, repeatable_convolutions, stop_requests, using_threads
 from hmodrl.run.progress import Progress, restoring, save_checkpoint
 from hmodrl.run.selection import Selection
 from hmodrl.vector.generators import own_randomness
@@ -101,6 +101,7 @@ class Training:
         with (
             using_threads(config.threads),
             own_randomness(job.seed),
+            repeatable_convolutions(),
             closing(kinds.adapted(kinds.make(maker, args, f"stages.{index}", job=job), Trainer)) as trainer,
         ):
             if str(index) in progress.trainers:

@@ -138,7 +138,7 @@ def test_the_update_is_the_textbooks_written_with_torchs_own_loss_and_adam(netwo
 
     for _ in range(5):
         priorities = learner.priorities and learner.priorities.tree[len(learner.priorities.tree) // 2 :].copy()
-        learner.update(trainer.rng, 0.0)
+        learner.update(trainer.draws, 0.0)
         importance = np.ones(64) if learner.updates == 1 or priorities is None else priorities[learner.rows] ** -0.4
         optimiser.zero_grad()
         for row, weight in zip(learner.rows, importance / importance.max(), strict=True):

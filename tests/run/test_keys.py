@@ -20,7 +20,7 @@ log_points: 2
 eval: {episodes: 6, checks: 4, check_episodes: 2}
 network: {hidden: [4]}
 trainer: {num_envs: 4, batch_size: 8, replay_ratio: 0.1, target_every: 2, learning_rate: 0.05, warmup: 8,
-          turn_steps: 4, epsilon: 0.3}
+          turn_steps: 4, epsilon: 0.3, n_step: 2, unroll: 1}
 layers:
   top:
     modules: {boss: {}}
