@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -25,5 +26,6 @@ def test_the_wheel_holds_every_file_of_the_package_and_runs_from_another_folder(
         f"import sys; sys.path.insert(0, {str(site)!r}); from hmodrl.cli import main; "
         "assert main.__file__.startswith(sys.path[0]); main.main(['train', 'steps=200', 'eval.checks=0'])"
     )
-    subprocess.run([sys.executable, "-c", program], cwd=work, check=True)
+    uncompiled = os.environ | {"NUMBA_DISABLE_JIT": "1"}  # or every kernel would be compiled again for this copy
+    subprocess.run([sys.executable, "-c", program], cwd=work, check=True, env=uncompiled)
     assert json.loads(next(work.glob("outputs/*/*/summary.json")).read_text())["eval"]["optimum"] == 55

@@ -51,6 +51,8 @@ WORKS = {
     "minatar": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, steps=16384),
     "minatar_2_threads": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, threads=2, steps=16384),
     "invaders_96": Work("MinAtar/SpaceInvaders-v1", 96, 48, envs=4, period=32, updates=8, threads=2, steps=12288),
+    "acrobot_48": Work("Acrobot-v1", 48, 32),
+    "lunar_80": Work("LunarLander-v3", 80, 40),
     "acrobot_96": Work("Acrobot-v1", 96, 48, envs=2, period=2, steps=12288),
     "lunar_128": Work("LunarLander-v3", 128, 96, envs=4, period=4, steps=16384),
 }

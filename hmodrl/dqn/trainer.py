@@ -20,7 +20,7 @@ from hmodrl.vector.batch import Envs
 
 # Whether to compile depends on the config alone, never on timing or the cache: the two paths round differently,
 # and a seed must give the same parameters every time.
-UPDATES_WORTH_COMPILING = 18_000  # of up to four modules, which then repay a first build. More need fewer
+UPDATES_WORTH_COMPILING = 20_000  # of up to four modules, which then repay a first build. More need fewer
 
 
 class ReplayLearning(Trainer):
