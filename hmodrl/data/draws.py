@@ -28,9 +28,6 @@ def uniform(source: tuple[int, int]) -> float:
     return float(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)(source[0])(source[1]))
 
 
-extending.overload(uniform)(lambda source: lambda source: _next_double(source))
-
-
 @extending.intrinsic
 def _next_double(_: Any, source: Any) -> tuple:
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -39,3 +36,6 @@ def _next_double(_: Any, source: Any) -> tuple:
         return builder.call(builder.inttoptr(function, next_double), [state])
 
     return types.float64(source), call
+
+
+extending.overload(uniform)(lambda source: lambda source: _next_double(source))  # type: ignore[call-arg]
