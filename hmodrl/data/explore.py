@@ -51,7 +51,7 @@ def _explore(
     output: np.ndarray, mask: np.ndarray, starts: np.ndarray, holds: np.ndarray, source: tuple[int, int],
     chance: float, max_repeat: int, period: int,
 ) -> None:  # fmt: skip
-    for env, branch in np.ndindex(holds.shape[:2]):
+    for env, branch in np.ndindex(len(output), holds.shape[1]):
         start, which, length, held = uniform(source), uniform(source), uniform(source), holds[env, branch]
         allowed = mask[env, starts[branch] : starts[branch + 1]]
         if not allowed[held[0]]:
