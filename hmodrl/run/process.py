@@ -28,7 +28,7 @@ def using_threads(threads: int) -> Iterator[None]:
 
 @contextmanager
 def repeatable_convolutions() -> Iterator[None]:
-    """Left to choose, cuDNN sums a gradient in a changing order, and a seed gives other parameters each time."""
+    """Left to choose, cuDNN may sum a gradient in a changing order, so that a seed gives other parameters."""
     if not (torch := sys.modules.get("torch")):
         yield
         return

@@ -32,7 +32,8 @@ class Copies:
         given = actions.tolist()
         if retired is not None:
             given = [None if waits else action for action, waits in zip(given, retired.tolist(), strict=True)]
-        parts, rewards, terminated, infos, restarts = zip(*self.envs.call("step", given))  # noqa: B905 (it is slow)
+        # Any keyword, such as `strict`, doubles the time of this zip.
+        parts, rewards, terminated, infos, restarts = zip(*self.envs.call("step", given))  # noqa: B905
         next_obs, reward, nobody = self._gather(parts), checked_rewards(rewards, self._components), self._nobody
         if not any(restarts):
             return next_obs, reward, nobody, nobody, infos, retired, next_obs, nobody

@@ -168,6 +168,16 @@ def test_a_gates_trainer_is_freed_without_the_garbage_collector():
         gc.enable()
 
 
+def test_cudnn_is_repeatable_in_every_update_and_as_the_user_set_it_afterwards(monkeypatch):
+    cudnn, seen = torch.backends.cudnn, set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    monkeypatch.setattr(
+        "hmodrl.dqn.compiler.uncompiled", lambda *_: lambda: seen.add((cudnn.deterministic, cudnn.benchmark))
+    )
+    toys.agent(toys.Bit).learn(300)
+    assert seen == {(True, False)} and (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
 def test_updates_wait_for_a_whole_round_and_none_is_left_over():
     trainer = trainer_for("CartPole-v1", steps=400, trainer={"updates_per_round": 20})
     made = {}
