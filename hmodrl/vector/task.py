@@ -101,10 +101,11 @@ def _inspect(env: Any, config: settings.Env) -> Task:
     if config.statistics != []:
         config = _calibrated(env, config, spaces)
     with own_randomness([0]):
-        before, (first, _) = Generators.state(), _first_step(env, spaces)
+        before, (first, seconds) = Generators.state(), _first_step(env, spaces)
         draws = not data_equivalence(before, Generators.state(), exact=True)
     with own_randomness([0]):
-        again, seconds = _first_step(env, spaces)
+        again, seconds_again = _first_step(env, spaces)
+    seconds = min(seconds, seconds_again)  # one stall of the machine must not send a fast environment to workers
     parts, reward, masked = first
     reward = reward[0] if vector else reward
 

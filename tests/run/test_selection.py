@@ -69,7 +69,8 @@ def test_by_default_evaluation_takes_fewer_steps_than_training_and_all_are_count
 
     taken, step = [], SubEnv.step
     monkeypatch.setattr(SubEnv, "step", lambda self, action: taken.append(action is not None) or step(self, action))
-    config = hmodrl.experiment("dqn", f"env.id={env}", f"steps={steps}", "trainer.replay_ratio=0.02", "log_points=0")
+    typed = [f"env.id={env}", "env.workers=0", f"steps={steps}", "trainer.replay_ratio=0.02", "log_points=0"]
+    config = hmodrl.experiment("dqn", *typed)
     config = config.model_copy(update={"eval": config.eval.model_copy(update={"episodes": 1, "max_steps": 5000})})
     summary = hmodrl.train(config, tmp_path, progress_bar=False).summary
     assert summary["choosing_steps"] <= summary["env_steps"]

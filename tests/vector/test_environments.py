@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import random
 import time
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -174,6 +175,14 @@ def test_spawned_workers_know_an_id_that_only_this_process_has_registered(monkey
 
 def slow():
     return inspect_task(settings.Env(factory=lambda: Scripted(lambda *_: time.sleep(0.003) or 1.0)))
+
+
+@pytest.mark.parametrize(("seconds", "count"), [((1, 0), 0), ((0, 1), 0), ((1, 1), 2)])
+def test_one_stalled_step_does_not_make_an_environment_slow(monkeypatch, seconds, count):
+    clock = iter([0, seconds[0], 0, seconds[1]])
+    monkeypatch.setattr("hmodrl.vector.task.time", SimpleNamespace(perf_counter=clock.__next__))
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    assert workers.worker_count(inspect_task(settings.Env(id="MountainCar-v0")), 8) == count
 
 
 def test_workers_keep_to_the_cores_that_the_process_is_given(monkeypatch):
