@@ -36,5 +36,9 @@ def in_place(function: Callable) -> Any:
     return jit(function, _nrt=False)
 
 
+def without_gil(function: Callable) -> Any:
+    return jit(function, _nrt=False, nogil=True)
+
+
 def inlined(function: Callable) -> Any:
     return jit(function, inline="always")

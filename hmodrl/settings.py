@@ -165,6 +165,7 @@ class Trainer(Settings):
     conservative: Annotated[float, Field(ge=0)] = 1.0
     bfloat16: bool | None = None
     compile: bool | None = None
+    overlap: bool = True
     checkpoint_every: Count = 100_000
     keep_best: bool = True
 

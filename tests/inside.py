@@ -15,4 +15,5 @@ def trainer_for(source, run=0, **changes):
         trainer.collector.learned = True
         for _ in range(run):
             trainer.step()
+        trainer.publish()
     return trainer

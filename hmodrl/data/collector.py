@@ -1,6 +1,6 @@
 """Puts transitions into a replay buffer, with what each module's objective pays for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from hmodrl.spaces import MASK, Spaces
 
 USUAL_ROWS, USUAL_BYTES = 100_000, 4 * 10**9  # the default replay is within both, and within half the memory
 MAX_EVENTS = 63
+MAX_HELD = 64  # steps that wait to be stored, while the replay is lent
 COVERED = "covered actions"  # a part of a dataset's observations, like a mask
 OUTLYING = "outlying"  # another: whether the observation lies at the thin edge of the data
 FLAGS = {bool, np.bool_, int, np.int64}  # the types of an entry of `info` that can be an event
@@ -72,7 +73,7 @@ class Collector:
         usual = min(USUAL_BYTES, memory_limit() // 2) // row_bytes(layout)
         size = config.replay_size or max(min(rows, usual), 4 * self.open_rows)
         discounting = [Discounting(m.settings.gamma or 0.0, m.settings.ends_with_episode, m.dying) for m in members]
-        self.replay = Replay(
+        self._replay = Replay(
             size, envs, layout, spaces.branches or (spaces.actions,), max(spaces.rewards, 1),
             discounting, config.discount_per == "decision",
         )  # fmt: skip
@@ -80,11 +81,31 @@ class Collector:
         self.info_keys: set[str] = set()  # all that have been seen
         self.events = {"terminated": 0}  # the bit of each
         self._named: set[str] = set()  # events that are true by a value of any type
+        self._wait: Callable[[], None] | None = None
+        self._held: list[tuple] = []
         self._expect(envs)
+
+    @property
+    def replay(self) -> Replay:
+        """With every step that has been added, and with no other thread reading it."""
+        if self._wait:
+            self.reclaim()
+        return self._replay
+
+    def lend(self, wait: Callable[[], None]) -> None:
+        """Another thread may read the replay until `wait` has returned. New steps are held back until then."""
+        self._wait = wait
+
+    def reclaim(self) -> None:
+        if self._wait:
+            wait, held, self._wait, self._held = self._wait, self._held, None, []
+            wait()
+            for step in held:
+                self._store(*step)
 
     def _expect(self, envs: int) -> None:
         self.reached = np.zeros((len(self.members), envs), bool)  # at the latest step
-        self._paid, self._everyone = np.zeros((len(self.members), envs)), np.arange(envs)
+        self._everyone = np.arange(envs)
         self.replay.current = np.full(envs, NONE)
 
     def add_all(self, data: Dataset) -> None:
@@ -101,19 +122,21 @@ class Collector:
 
     def add(self, transition: Transition, decision: Decision) -> None:
         """Record one step of each environment."""
-        replay, decided = self.replay, decision.decided
-        if transition.idle is not None:
-            decided = ~transition.idle if decided is None else decided & ~transition.idle
-        replay.decide(
-            self._everyone if decided is None else decided.nonzero()[0], self._frame(transition.obs, decision.memory),
-            transition.first, decision.action, decision.winner, decision.values, self.columns, self.learned,
-        )  # fmt: skip
+        step = transition, decision, *self._pay(transition), self._flags(transition.infos)
+        if self._wait and len(self._held) < MAX_HELD:
+            self._held.append(step)
+        else:
+            self._store(*step)
+
+    def _pay(self, transition: Transition) -> tuple[np.ndarray, np.ndarray]:
+        """What each objective pays, and whether it is reached, `[modules, envs]`."""
+        rewards, self.reached = np.empty(self.reached.shape), np.empty(self.reached.shape, bool)
         for index, member in enumerate(self.members):
             try:
                 paid, self.reached[index] = member.objective(transition)
                 if len(paid) != len(self._everyone):  # a lone number must not be broadcast
                     raise ValueError(f"{len(paid)} rewards for {len(self._everyone)} environments")
-                self._paid[index] = paid
+                rewards[index] = paid
             except UserError:
                 raise
             except (ValueError, TypeError, KeyError, IndexError) as error:
@@ -121,10 +144,24 @@ class Collector:
                     f"The objective of {member.name} failed with {error!r}. It must give a pair of arrays, the "
                     "reward and whether it is reached, with one value for each environment."
                 ) from error
-        if (bad := replay.credit(transition.reward, transition.terminated, self._paid, self.reached)) != NONE:
+        return rewards, self.reached
+
+    def _store(
+        self, transition: Transition, decision: Decision, paid: np.ndarray, reached: np.ndarray,
+        flags: list[tuple[int, int]],
+    ) -> None:  # fmt: skip
+        replay, decided = self.replay, decision.decided
+        if transition.idle is not None:
+            decided = ~transition.idle if decided is None else decided & ~transition.idle
+        replay.decide(
+            self._everyone if decided is None else decided.nonzero()[0], self._frame(transition.obs, decision.memory),
+            transition.first, decision.action, decision.winner, decision.values, self.columns, self.learned,
+        )  # fmt: skip
+        if (bad := replay.credit(transition.reward, transition.terminated, paid, reached)) != NONE:
             raise UserError(f"The objective of {self.members[bad].name} gave NaN or infinity as a reward.")
-        if any(transition.infos):
-            self._note_events(transition.infos)
+        for env, bit in flags:
+            row = replay.current[env]
+            replay.links[row, EVENTS] |= int(row != NONE) << bit
         if len(ended := transition.ended.nonzero()[0]):
             replay.end(ended, self._frame(transition.next_obs, decision.next_memory))
 
@@ -141,14 +178,18 @@ class Collector:
         for name in events:
             self.events.setdefault(name, len(self.events))
 
-    def _note_events(self, infos: Sequence[dict[str, Any]]) -> None:
+    def _flags(self, infos: Sequence[dict[str, Any]]) -> list[tuple[int, int]]:
+        """The environment and the bit of each event that has happened."""
+        if not any(infos):
+            return []
         self.info_keys.update(*infos)
+        found = []
         for env, info in enumerate(infos):
             for key, value in info.items():
                 is_flag = type(value) in FLAGS or key in self._named
                 if is_flag and value and (key in self.events or len(self.events) < MAX_EVENTS):
-                    bit, row = self.events.setdefault(key, len(self.events)), self.replay.current[env]
-                    self.replay.links[row, EVENTS] |= int(row != NONE) << bit
+                    found.append((env, self.events.setdefault(key, len(self.events))))
+        return found
 
     def require_info_keys(self, where: str = "training") -> None:
         """A module that waits for a key of `info` that never comes has had nothing to learn from."""

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from hmodrl.dqn.library import Library
 from hmodrl.dqn.update import Update
 
 Tensors = dict[str, Tensor]
@@ -47,11 +49,11 @@ def compiled(update: Update, tensors: Tensors) -> Call:
             with FileLock(library.with_suffix(".lock")):  # the runs of a sweep wait for one build
                 if not _is_whole(library):
                     _build(update, tensors, library)
-        runner = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1)  # type: ignore[call-arg]
+        loaded = Library(library, list(tensors.values()))
     except Exception as error:
         _warn("compiled", error)
         return uncompiled(update, tensors)
-    return _or_else("compiled", partial(runner.run, list(tensors.values())), uncompiled(update, tensors))
+    return WithFallback("compiled", loaded, uncompiled(update, tensors))
 
 
 def uncompiled(update: Update, tensors: Tensors) -> Call:
@@ -69,21 +71,26 @@ def uncompiled(update: Update, tensors: Tensors) -> Call:
             plain()
         tape = recording
 
-    return _or_else("taped", call, plain)
+    return WithFallback("taped", call, plain)
 
 
-def _or_else(kind: str, run: Call, slower: Call) -> Call:
-    def call() -> None:
-        nonlocal run
+@dataclass
+class WithFallback:
+    """Once `run` has failed, `slower` takes its place."""
+
+    kind: str
+    run: Call
+    slower: Call
+
+    def __call__(self) -> None:
         try:
-            run()
+            self.run()
         except Exception as error:
-            if run is slower:
+            if self.run is self.slower:
                 raise
-            _warn(kind, error)
-            (run := slower)()
-
-    return call
+            _warn(self.kind, error)
+            self.run = self.slower
+            self.run()
 
 
 def _warn(kind: str, error: Exception) -> None:

@@ -14,6 +14,7 @@ from hmodrl.data.priorities import Priorities
 from hmodrl.data.replay import NEXT, NONE, REWARD
 from hmodrl.dqn import compiler, losses
 from hmodrl.dqn.device import DeviceReplay, has_bfloat16
+from hmodrl.dqn.overlap import Overlap
 from hmodrl.dqn.scales import Scales
 from hmodrl.dqn.statistics import LOSS, SQUARED_SPREAD, VALUE, observe
 from hmodrl.dqn.update import Update
@@ -35,9 +36,13 @@ WORTH_A_GPU = 2**22  # products in one step of acting. Fewer are quicker on the 
 
 class Learner:
     def __init__(
-        self, collector: Collector, index: int, replay: DeviceReplay, config: settings.Trainer, compile: bool
-    ) -> None:
-        """It learns the collector's stack number `index`, where `replay` lives."""
+        self, collector: Collector, index: int, replay: DeviceReplay, config: settings.Trainer, compile: bool,
+        overlap: bool,
+    ) -> None:  # fmt: skip
+        """It learns the collector's stack number `index`, where `replay` lives.
+
+        With `overlap`, it learns on a copy of the parameters, and the modules act on those of the round before.
+        """
         stack, members, _ = collector.stacks[index]
         self.stack, self.members, self.replay, self.config = stack, members, collector.replay, config
         start = sum(len(learners.members) for learners in collector.stacks[:index])
@@ -49,10 +54,13 @@ class Learner:
         self.scales = Scales(stack.network, self.replay, slice(*columns), config.reward_size, collector.open_rows)
         for member in members:
             member.gap = self.equations.alpha
-        self.rows, self.importance = np.zeros(config.batch_size, np.int64), np.ones(config.batch_size, np.float32)
-        self.adam = np.zeros(2, np.float32)
+        overlap &= not stack.network.encoder  # whose dropout draws from the generator of the whole process
+        batch = config.batch_size
+        drawn = np.ones(2 * batch + 1, np.int64)  # all that differs between the updates of a round
+        self.rows, horizons, self.adam = drawn[:batch], drawn[batch:-1], drawn[-1:].view(np.float32)
+        self.importance = np.ones(batch, np.float32)
         self.host = {
-            "parameters": stack.parameters,
+            "parameters": stack.parameters.copy() if overlap else stack.parameters,
             "target": stack.parameters.copy(),
             "momentum": np.zeros_like(stack.parameters),
             "variance": np.zeros_like(stack.parameters),
@@ -60,11 +68,11 @@ class Learner:
             "rows": self.rows,
             "importance": self.importance,
             "adam": self.adam,
-            "errors": np.zeros((len(members), config.batch_size), np.float32),
-            "values": np.zeros((len(members), config.batch_size, stack.network.actions), np.float32),
+            "errors": np.zeros((len(members), batch), np.float32),
+            "values": np.zeros((len(members), batch, stack.network.actions), np.float32),
         }
         if config.trace_decay:
-            self.host["horizons"] = np.ones(config.batch_size, np.int64)
+            self.host["horizons"] = horizons
         if f"obs.{COVERED}" in replay.tensors:
             self.host["caution"] = np.ones((3, len(members)), np.float32)
         shared = {name: replay.tensors[stored] for name, stored in collector.read_by(index).items()}
@@ -77,9 +85,11 @@ class Learner:
             stack.on_device = stack.network.views(self.tensors["parameters"], self.tensors["buffers"])
         fast = compiler.captured if self.remote else compiler.compiled
         self._call = (fast if compile else compiler.uncompiled)(self.equations, self.tensors)
+        self._overlap = Overlap(self._call, drawn, OBSERVE_EVERY) if overlap else None
         self._generator = torch.cuda.default_generators[device.index] if self.remote else torch.default_generator
         self.priorities = Priorities(self.replay.size, config.prioritized) if config.prioritized else None
-        self.updates, self.admitted = 0, 0
+        self.updates, self.admitted, self._unsettled = 0, 0, False
+        self._online, self._target = (stack.network.views(self.host[side], stack.buffers) for side in LEARNED[:2])
         self.statistics = np.zeros((3, len(members)))
         self._units = stack.weights["unit"][:, 0, 0]
 
@@ -87,13 +97,14 @@ class Learner:
         """Call it when the replay has new rows, before any update can draw them."""
         if self.scales.are_stale(self.stack.weights):
             self.publish()
-            target = self.stack.network.views(self.host["target"], self.stack.buffers)
-            ratios = self.scales.measure(self.stack.weights, target)
+            ratios = self.scales.measure(self._online, self._target)
             self.statistics *= [ratios**2, ratios, ratios**2]
             self._send("parameters", "target", "buffers")
 
     def update(self, draws: Draws, progress: float) -> None:
         """One gradient step. `progress` runs from 0 to 1 over the schedules."""
+        if self._unsettled:
+            self.settle()
         config, self.updates = self.config, self.updates + 1
         if self.priorities:
             self.priorities.admit(self.admitted, self.replay.written)
@@ -111,14 +122,25 @@ class Learner:
             self._send("rows", "adam")
         if self.stack.network.encoder:  # for its dropout
             self._generator.manual_seed(int(draws.rng.integers(2**62)))
-        self._call()
-        if self.priorities:
-            self._fetch("errors")
-            self.priorities.revise(self.rows, self.host["errors"])
-        if self.updates % config.target_every == 0:
-            self.tensors["target"].lerp_(self.tensors["parameters"], config.target_rate)
+        (self._overlap.put if self._overlap else self._call)()
+        self._unsettled = bool(self.priorities) or self.updates % config.target_every == 0
         if self.updates % OBSERVE_EVERY == 1:
+            self.settle()
             self._observe()
+        elif self._unsettled and not self._overlap:
+            self.settle()
+
+    def settle(self) -> None:
+        """Finish the updates so far, and what follows from the last. When that happens changes no number."""
+        if self._overlap:
+            self._overlap.finish()
+        if self._unsettled:
+            self._unsettled = False
+            if self.priorities:
+                self._fetch("errors")
+                self.priorities.revise(self.rows, self.host["errors"])
+            if self.updates % self.config.target_every == 0:
+                self.tensors["target"].lerp_(self.tensors["parameters"], self.config.target_rate)
 
     def set_caution(self, doubts: np.ndarray) -> None:
         """`doubts` is `[modules]`, each from 0 to 1. The terms' weights and temperature are in mean rewards a step."""
@@ -135,9 +157,8 @@ class Learner:
         """Give a module, and its target network, all that another of its shape has learned."""
         self.publish()
         index = [one.name for one in self.members].index(member.name)
-        target = self.stack.network.views(self.host["target"], self.stack.buffers)
         for name, weight in donor.weights.items():
-            self.stack.weights[name][index] = target[name][index] = weight
+            self.stack.weights[name][index] = self._online[name][index] = self._target[name][index] = weight
         self.scales.due = 0  # its rewards may have another size
         self._send("parameters", "target", "buffers")
 
@@ -172,14 +193,21 @@ class Learner:
 
     def hand_over(self) -> None:
         """Call it after a round of updates, so that the modules act on what they have learned."""
-        if self.remote and not self.stack.on_device:
+        if self._overlap:
+            self.stack.parameters[:] = self.host["parameters"]
+            self._overlap.start()
+        elif self.remote and not self.stack.on_device:
             self._fetch("parameters")
 
     def publish(self) -> None:
+        self.settle()
         self._fetch(*LEARNED)
-        self._require_finite([all(np.isfinite(w).all() for w in m.weights.values()) for m in self.members], "weights")
+        finite = [np.isfinite(weight).reshape(len(weight), -1).all(1) for weight in self._online.values()]
+        self._require_finite(np.all(finite, 0), "weights")
 
     def close(self) -> None:
+        if self._overlap:
+            self._overlap.close()
         self.stack.on_device, self.stack.arithmetic = None, GENERAL
 
     def _saved(self) -> dict[str, np.ndarray]:
@@ -189,19 +217,16 @@ class Learner:
     def get_state(self) -> dict[str, Any]:
         self.publish()
         counts = {"updates": self.updates, "admitted": self.admitted}
-        return counts | {
-            "scales": self.scales.get_state(),
-            "arrays": self._saved() | {"parameters": self.stack.parameters.copy()},
-        }
+        arrays = self._saved() | {"parameters": self.host["parameters"].copy()}
+        acting = {"acting": self.stack.parameters.copy()} if self._overlap else {}
+        return counts | {"scales": self.scales.get_state(), "arrays": arrays} | acting
 
     def set_state(self, state: dict[str, Any]) -> None:
-        """Learning goes on from the hierarchy's parameters. If they are no longer those saved, so does the target."""
+        """If the hierarchy's parameters are no longer those that it had, learning and the target go on from them."""
         self.updates, self.admitted, arrays = state["updates"], state["admitted"], state["arrays"]
         self.scales.set_state(state["scales"])
-        if (
-            arrays["parameters"].shape == self.stack.parameters.shape
-            and (arrays["parameters"] != self.stack.parameters).any()
-        ):
+        acting = state.get("acting", arrays["parameters"])
+        if acting.shape == self.stack.parameters.shape and (acting != self.stack.parameters).any():
             arrays, self.scales.due = arrays | dict.fromkeys(("parameters", "target"), self.stack.parameters), 0
         fill(self._saved(), arrays, "The saved optimiser")
         self._send(*LEARNED, "buffers")

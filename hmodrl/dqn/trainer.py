@@ -26,6 +26,8 @@ UPDATES_WORTH_COMPILING = 20_000  # of up to four modules, which then repay a fi
 class ReplayLearning(Trainer):
     """A collector with its replay buffer, and a learner for each stack of networks."""
 
+    acts = False  # between its rounds of updates
+
     def __init__(self, job: Job, collector: Collector, rng: np.random.Generator, updates: float) -> None:
         """`updates` is how many it will make."""
         self.job, self.collector, self.rng, self.updates = job, collector, rng, 0
@@ -34,10 +36,14 @@ class ReplayLearning(Trainer):
         self.replay = DeviceReplay(collector.replay, job.device)
         worth_it = job.device != "cpu" or updates * max(len(collector.members) / 4, 1) >= UPDATES_WORTH_COMPILING
         compile = worth_it if config.compile is None else config.compile
-        self.learners = [Learner(collector, i, self.replay, config, compile) for i in range(len(collector.stacks))]
+        self.overlaps = overlap = self.acts and compile and config.overlap and job.device == "cpu"
+        self.learners = [
+            Learner(collector, index, self.replay, config, compile, overlap) for index in range(len(collector.stacks))
+        ]
 
     def learn(self, updates: int, progress: float) -> None:
         """`progress` runs from 0 to 1, over the schedule of the learning rate."""
+        self.collector.reclaim()
         self.collector.learned = True
         self.replay.catch_up()
         for learner in self.learners:
@@ -50,6 +56,12 @@ class ReplayLearning(Trainer):
                 self.job.layer.refresh()  # the spreads have moved
         for learner in self.learners:
             learner.hand_over()
+        if self.overlaps:
+            self.collector.lend(self._settle)
+
+    def _settle(self) -> None:
+        for learner in self.learners:
+            learner.settle()
 
     def metrics(self) -> dict[str, float]:
         return {
@@ -84,6 +96,8 @@ class ReplayLearning(Trainer):
 class QLearning(ReplayLearning):
     """A behaviour policy fills the replay buffer as it learns."""
 
+    acts = True
+
     def __init__(self, job: Job, collector: Collector, behaviour: Behaviour, rng: np.random.Generator) -> None:
         super().__init__(job, collector, rng, job.steps * job.settings.replay_ratio)
         self.behaviour, self.steps, self._envs = behaviour, 0, len(behaviour.rollout.envs)
@@ -106,6 +120,11 @@ class QLearning(ReplayLearning):
         due = int((self.steps - self.warmup) * config.replay_ratio) - self.updates
         if due >= config.updates_per_round or (due > 0 and self.done):
             self.learn(due, (self.steps - self._envs - self.job.start) / (self.job.steps - self.job.start))
+
+    def publish(self) -> None:
+        super().publish()
+        for learner in self.learners if self.done else ():
+            learner.hand_over()  # the last round
 
     def metrics(self) -> dict[str, float]:
         name, found = self.job.layer.name, super().metrics()

@@ -20,8 +20,8 @@ Data = Callable[[], Dataset]  # reads it when it is first needed
 
 UPDATES = 50_000  # as many as a run of the default steps makes
 FOR_STEPS_ONLY = (
-    "num_envs", "replay_ratio", "updates_per_round", "replay_size", "warmup", "n_step", "epsilon_start", "epsilon",
-    "explore_share", "max_repeat", "control", "turn_steps", "fatigue", "keep_best", "trace_decay",
+    "num_envs", "replay_ratio", "updates_per_round", "overlap", "replay_size", "warmup", "n_step", "epsilon_start",
+    "epsilon", "explore_share", "max_repeat", "control", "turn_steps", "fatigue", "keep_best", "trace_decay",
 )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import time
 from unittest import mock
 
 import numpy as np
@@ -13,7 +14,8 @@ from hypothesis import strategies as st
 from inside import trainer_for
 
 from hmodrl import schema
-from hmodrl.dqn import compiler
+from hmodrl.dqn import compiler, overlap
+from hmodrl.dqn.library import Library
 
 TWO = {"main": {"modules": {"a": {}, "b": {"gamma": 0.5}}}}
 SHAPES = {
@@ -32,15 +34,35 @@ SHAPES = {
 def test_compiled_and_plain_updates_agree(caplog, shape):
     """A large ε keeps Adam from magnifying the rounding of a gradient that is nearly 0."""
     source, changes = SHAPES[shape]
+    changes = schema.merged(changes, {"trainer": {"adam_epsilon": 1e-4, "overlap": False}})
     plain, compiled = (
-        trainer_for(source, 35, **schema.merged(changes, {"trainer": {"compile": c, "adam_epsilon": 1e-4}})).learners[0]
+        trainer_for(source, 35, **schema.merged(changes, {"trainer": {"compile": c}})).learners[0]
         for c in (False, True)
     )
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
-    assert plain.updates == 10 and compiled._call.__module__ == "hmodrl.dqn.compiler"
+    assert plain.updates == 10 and isinstance(compiled._call.run, Library)
     assert not np.array_equal(compiled.host["momentum"], plain.host["momentum"]), "a tape would round the same"
     assert compiled.stack.parameters == pytest.approx(plain.stack.parameters, abs=1e-4)
     assert abs(plain.host["momentum"]).max() > 1e-3
+
+
+def test_the_library_gives_the_same_numbers_in_a_second_thread(monkeypatch):
+    (source, changes), start, found = next(iter(SHAPES.values())), overlap.Overlap.start, []
+
+    def start_and_let_it_work(self):
+        self._counts[overlap.MADE] = 0
+        start(self)
+        while self._lent and not self._counts[overlap.MADE]:
+            time.sleep(0.001)
+        found.append(self._lent)
+
+    monkeypatch.setattr(overlap.Overlap, "start", start_and_let_it_work)
+    parameters = []
+    for cores in (1, 1024):
+        monkeypatch.setattr(overlap, "cores", lambda cores=cores: cores)
+        trainer = trainer_for(source, 80, **schema.merged(changes, {"trainer": {"compile": True}}))
+        parameters.append(trainer.learners[0].host["parameters"])
+    assert sum(found) > 40 and np.array_equal(*parameters)
 
 
 @given(*[st.sampled_from([1, 2, 3, 8, 9, 12])] * 3, st.booleans(), st.booleans())
@@ -80,11 +102,15 @@ def test_the_key_of_the_compiled_update_holds_every_source_that_it_runs():
     assert len(ours) > 5 and ours <= compiler.sources("hmodrl.dqn.compiler").keys()
 
 
-@pytest.mark.parametrize("runner", [None, lambda *_: mock.Mock(run=lambda inputs, stream: [])])
-def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, runner):
+def fall_back():
+    return (trainer_for("CartPole-v1", 30, trainer={"compile": c, "overlap": False}).learners[0] for c in (False, True))
+
+
+@pytest.mark.parametrize("library", [None, lambda *_: mock.Mock(side_effect=RuntimeError)], ids=["load", "run"])
+def test_a_change_in_torchs_private_api_leaves_the_plain_update(monkeypatch, library):
     monkeypatch.setattr(compiler, "_is_whole", lambda library: True)
-    monkeypatch.setattr(torch._C._aoti, "AOTIModelContainerRunnerCpu", runner)
-    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
+    monkeypatch.setattr(compiler, "Library", library)
+    plain, fallen_back = fall_back()
     assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
 
 
@@ -100,7 +126,7 @@ def test_a_cuda_graph_is_not_captured_before_the_replay_has_real_rows(monkeypatc
 def test_without_a_compiler_the_same_function_runs_uncompiled(monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", "no-such-compiler")
     monkeypatch.setenv("HMODRL_CACHE", str(tmp_path))
-    plain, fallen_back = (trainer_for("CartPole-v1", 30, trainer={"compile": c}).learners[0] for c in (False, True))
+    plain, fallen_back = fall_back()
     assert plain.updates and np.array_equal(plain.stack.parameters, fallen_back.stack.parameters)
 
 

@@ -9,6 +9,7 @@ from toys import SMALL_MAZE
 
 import hmodrl
 from hmodrl import UserError, storage
+from hmodrl.dqn import compiler
 from hmodrl.errors import Interrupted
 from hmodrl.run.training import Training
 
@@ -35,12 +36,14 @@ def interrupt_every_checkpoint(monkeypatch):
     [
         ("dqn", ["trainer.prioritized=0.5", "trainer.replay_size=300", "network.history=2"]),
         ("dqn", ["env.id=Taxi-v4", "network.recurrent=4", "trainer.unroll=2"]),
+        ("dqn", ["trainer.compile=true", "trainer.target_every=2", "trainer.target_rate=0.5"]),
         ("cheese_maze", [f"env.map={SMALL_MAZE}", "env.max_steps=50"]),
     ],
 )
 def test_a_run_stopped_again_and_again_ends_with_the_very_weights_of_one_left_alone(
     tmp_path, monkeypatch, name, overrides
 ):
+    monkeypatch.setattr(compiler, "compiled", compiler.uncompiled)  # the modules still act a round behind
     small = ["steps=1500", "trainer.replay_ratio=0.1", "trainer.checkpoint_every=333", "eval.episodes=2"]
     config = hmodrl.experiment(name, *small, "eval.checks=3", "eval.check_episodes=2", *overrides)
     alone = hmodrl.train(config, tmp_path / "alone", progress_bar=False)
@@ -83,12 +86,13 @@ def test_a_signal_loses_nothing_and_leaves_no_process(tmp_path, left_alone, numb
     assert toys.weights(hmodrl.resume(run, progress_bar=False).folder) == left_alone
 
 
-def test_checking_and_logging_change_nothing_that_is_learned(tmp_path):
+@pytest.mark.parametrize("compile", [False, True])
+def test_checking_and_logging_change_nothing_that_is_learned(tmp_path, monkeypatch, compile):
     """Minecart draws from NumPy's global generator, which an evaluation would otherwise disturb."""
+    monkeypatch.setattr(compiler, "compiled", compiler.uncompiled)
+    short = {"env": {"max_steps": 60}, "steps": 600, "trainer": {"compile": compile}}
     runs = [
-        toys.train(
-            tmp_path / str(checks), "minecart-v0", env={"max_steps": 60}, steps=600, log_points=points, eval=evaluation
-        ).folder
+        toys.train(tmp_path / str(checks), "minecart-v0", log_points=points, eval=evaluation, **short).folder
         for checks, points in ((0, 1), (4, 30))
         for evaluation in [{"checks": checks, "check_episodes": 1, "episodes": 1}]
     ]
