@@ -30,7 +30,7 @@ def work_of(name):
 
 def child(started, kind, *arguments):
     if kind == "work":
-        getattr(libraries, arguments[0])(work := work_of(arguments[1]))
+        getattr(libraries, arguments[0])(work := replace(work_of(arguments[2]), threads=int(arguments[1])))
         found = reading(work, float(started))
     elif kind == "variant":
         found = around.variant(arguments[0], float(started))
@@ -59,13 +59,20 @@ def spread(figures, form=",.0f"):
 
 
 def rate_of(library, name):
-    """A peer needs an agent for each module, so its rate is that of one agent, divided."""
+    """A peer needs an agent for each module, so its rate is that of one agent, divided.
+
+    hmodrl updates in a second thread, so a PyTorch peer has the better of one thread and two.
+    """
+    from hmodrl.machine import cores
+
     work = work_of(name)
     agents = 1 if library.startswith("hmodrl") else work.modules
     if agents > 1:
         single = next(key for key, other in WORKS.items() if other == replace(work, modules=1, device="cpu"))
         name = single + "".join(name.partition("@")[1:])
-    found = measure("work", library, name)
+    tries_both = library in ("sb3", "tianshou") and work.device == "cpu"
+    threads = {1, min(cores(), 2)} if tries_both else {work.threads}
+    found = max((measure("work", library, count, name) for count in threads), key=lambda one: np.median(one["rates"]))
     return found | {"rate": np.median(found["rates"]) / agents}
 
 
