@@ -1,4 +1,4 @@
-"""Makes a round of compiled updates in a second thread while the agent acts (Daley and Amato, 2021).
+"""Makes a round of compiled updates in a second thread while the agent acts.
 
 The thread never takes the GIL, so it is woken through locks of Python's C interface. Whatever it has not begun when
 the results are wanted is done by the caller. So which thread made an update depends on timing, and no number does.

@@ -93,6 +93,7 @@ def test_a_seed_gives_the_same_run_with_one_core_or_many(made, monkeypatch, tmp_
     assert made.pop(THREAD, 0)
     assert THREAD not in [thread.name for thread in threading.enumerate()]
     monkeypatch.setattr(overlap, "cores", lambda: 1)
+    monkeypatch.setattr("hmodrl.data.collector.MAX_HELD", 0)  # a step that is held back must not change meanwhile
     one = hmodrl.train(config, tmp_path / "one", progress_bar=False)
     assert toys.weights(one.folder) == toys.weights(many.folder) and not made[THREAD]
 
