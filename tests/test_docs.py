@@ -17,9 +17,10 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def follow(page, cli):
+def follow(page, cli, edit=str):
     """Do as a page says: save each titled block, and run the others."""
-    for language, title, text in re.findall(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", page.read_text(), re.S | re.M):
+    whole = edit(page.read_text())
+    for language, title, text in re.findall(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", whole, re.S | re.M):
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
             Path(title).write_text(text)
@@ -39,6 +40,14 @@ def garden(tmp_path, monkeypatch):
     sys.modules.pop("garden", None)
 
 
+def test_every_command_of_the_tutorial_runs_with_fewer_updates(cli, garden):
+    follow(
+        ROOT / "docs/tutorial.md", cli, lambda text: text.replace("gamma=0.9", "gamma=0.9 trainer.replay_ratio=0.02")
+    )
+    assert toys.weights(Path("runs/garden")).items() < toys.weights(Path("runs/tiring")).items()
+
+
+@pytest.mark.slow
 def test_the_tutorial_does_what_it_says(cli, garden):
     follow(ROOT / "docs/tutorial.md", cli)
     limited = hmodrl.evaluate("runs/garden", {"preference": {"fruit": 1}, "at_least": {"water": 2}}, trust=True)

@@ -28,6 +28,7 @@ def recipe(tmp_path, monkeypatch, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_closing_the_charging_module_empties_the_battery(recipe):
     both, reckless = (json.loads(line.split(": ")[1]) for line in recipe("own_environment"))
     assert both[0] >= 4 and both[1] > -20 and reckless[1] < -60
@@ -50,10 +51,12 @@ def test_early_stopping_stops_with_a_good_agent(recipe):
     assert steps < 20_000 and score > 60
 
 
+@pytest.mark.slow
 def test_optuna_prunes_trials(recipe):
     assert int(recipe("optuna_search")[0].split()[0]) > 0
 
 
+@pytest.mark.slow
 def test_mlflow_gets_the_curves(recipe, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     run = recipe("mlflow_logging")[-1]
@@ -61,6 +64,7 @@ def test_mlflow_gets_the_curves(recipe, monkeypatch):
     assert curve[-1].step == 2000 and curve[0].value > curve[-1].value == 0.05
 
 
+@pytest.mark.slow
 def test_the_worked_example_is_found_and_its_careful_module_matters(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     run = hmodrl.train(hmodrl.experiment("safe_walk", "steps=20000"), tmp_path, progress_bar=False)

@@ -67,7 +67,7 @@ class Patches:
         """Scaled frames `[…, envs, numbers]` → `[modules, envs, features]`, before their ReLU."""
         kernel, offset = weights[f"kernel0.{self.name}"], weights[f"offset0.{self.name}"]
         modules, filters = offset.shape
-        patches = x.take(self._index, -1, mode="wrap") if isinstance(x, np.ndarray) else self._cut(x.flatten(0, -2))
+        patches = x.take(self._index, -1) if isinstance(x, np.ndarray) else self._cut(x.flatten(0, -2))
         places, size = patches.shape[-2:]
         kernel = kernel.reshape(modules, filters, -1, self.kernel**2).swapaxes(1, 3).reshape(modules, size, filters)
         kernel = kernel / self.part.full_scale if self.part.kind == "image" else kernel

@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+import slow
 import toys
 
 import hmodrl
@@ -29,7 +30,7 @@ def plan():
     return make_plan(hmodrl.settings.Config(**toys.config(Signalled, steps=600, log_points=0)), trust=True)
 
 
-@pytest.mark.parametrize("launcher", ["parallel", "submitit_local"])
+@pytest.mark.parametrize("launcher", slow.after(1, ["parallel", "submitit_local"]))
 def test_a_launcher_gives_the_weights_of_the_same_run_alone(launcher, tmp_path):
     one_at_a_time = ["seed=1,2", "hydra.launcher.n_jobs=2", "env.workers=1"] if launcher == "parallel" else ["seed=2"]
     process = toys.command("train", "-m", f"hydra/launcher={launcher}", *one_at_a_time, *SMALL, cwd=tmp_path)

@@ -7,6 +7,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import slow
 import torch
 import toys
 from hypothesis import given
@@ -30,7 +31,7 @@ SHAPES = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", slow.after(1, SHAPES))
 def test_compiled_and_plain_updates_agree(caplog, shape):
     """A large ε keeps Adam from magnifying the rounding of a gradient that is nearly 0."""
     source, changes = SHAPES[shape]

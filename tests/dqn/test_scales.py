@@ -81,6 +81,7 @@ class RandomTask(gymnasium.Env):
     offset=st.sampled_from([0, -1e3, 1.7e9]),
     scale=st.integers(-4, 6),
 )
+@pytest.mark.slow
 def test_learned_values_are_those_of_dynamic_programming(seed, size, offset, scale):
     """Clipping the rare rewards would be off by up to 0.3 of the size a step, and so by 0.6 in all."""
     task = RandomTask(seed, 10.0**size, offset, 10.0**scale)

@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
+import slow
 import toys
 from gymnasium import spaces
 
@@ -43,7 +44,7 @@ class Dials(gymnasium.Env):
         return self.bit, [np.mean(chosen == self.bit), np.mean(chosen == self.sizes - 1)], True, False, self.info
 
 
-@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("space", slow.after(1, sorted(SPACES)))
 def test_every_dial_is_learned_traced_and_exported(tmp_path, space):
     env = Dials(space, masked=True)
     layer = Layer({"match": DQN({"component": 0}), "last": DQN({"component": 1}, threshold="closed")})

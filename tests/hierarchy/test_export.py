@@ -30,6 +30,7 @@ def same_actions(run, file, episodes, overrides=None):
     return actions
 
 
+@pytest.mark.slow
 def test_the_exported_cheese_hierarchy_acts_as_predict_does(maze_run, cli, tmp_path):
     assert cli("export", maze_run.folder, "-o", "agent.onnx")[:2] == (0, "ONNX: agent.onnx\n")
     assert set(same_actions(maze_run.folder, tmp_path / "agent.onnx", 2)) == {0, 1, 2, 3}

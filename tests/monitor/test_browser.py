@@ -8,6 +8,7 @@ import shutil
 
 import numpy as np
 import pytest
+import slow
 from scripted import MARKUP, menu, scripted
 
 import hmodrl
@@ -84,7 +85,7 @@ def two_runs(tmp_path_factory):
     return hmodrl.report(folder, trust=True)
 
 
-@pytest.fixture(scope="module", params=[2, 3, 6])
+@pytest.fixture(scope="module", params=slow.after(1, [3, 2, 6]))
 def front(tmp_path_factory, request):
     return hmodrl.report(menu(tmp_path_factory.mktemp("it's a menu"), request.param), trust=True)
 

@@ -75,6 +75,7 @@ def test_only_the_pass_with_the_gradient_is_in_training_mode_and_the_target_has_
     assert selector[2] > 4 and not any(training for size, training, *_ in passes if size != 64)
 
 
+@pytest.mark.slow
 def test_the_compiled_update_trains_an_encoder_as_the_plain_one_does(caplog):
     def learned(compile):
         network = encoder()

@@ -233,6 +233,7 @@ class Ledge(gymnasium.Env):
         return np.float32([place]), float(self.time == 2 and action), self.time == 2, False, {}
 
 
+@pytest.mark.slow
 def test_beyond_the_edge_of_the_data_only_its_own_policy_is_counted_on(tmp_path):
     toys.agent(Ledge, keep_experience=True, trainer=RANDOM).learn(8000).save(tmp_path)
     trainer = {"learning_rate": 0.005, "target_every": 50, "batch_size": 512}
@@ -248,6 +249,7 @@ def test_doubt_by_hand():
     assert found == pytest.approx([0, 0.5, 0.5])
 
 
+@pytest.mark.slow
 def test_with_data_alone_estimates_stand_in_for_the_check_of_preferences(tmp_path, monkeypatch):
     monkeypatch.setattr("hmodrl.offline.estimate.ROUNDS", 20)
     hmodrl.Agent(Row, seed=0, keep_experience=True, experiment="dqn", trainer=RANDOM, eval={"checks": 0}).learn(

@@ -41,6 +41,7 @@ def always(action, data):
     )
 
 
+@pytest.mark.slow
 def test_an_agent_learns_from_a_dataset_alone_and_its_estimate_is_the_true_return(tmp_path):
     walks("toy/random-v0", 0.5)
     agent = hmodrl.Agent(None, hmodrl.Layer({"m": hmodrl.DQN()}), data="toy/random-v0", gamma=0.5).learn(updates=500)

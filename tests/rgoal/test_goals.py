@@ -40,6 +40,7 @@ def journey(agent, env, start, goal):
             return steps
 
 
+@pytest.mark.slow
 def test_a_goal_behind_a_wall_is_reached_in_any_units(agent):
     assert journey(agent, maze(), (1, 3), (5, 3)) <= 40  # eight cells, of two steps each, and a few bumps
     assert agent.why()["plan"].plan["subgoal"] == "goal"

@@ -116,6 +116,7 @@ def test_a_table_too_large_for_memory_is_refused_before_training(tmp_path):
 
 
 @pytest.mark.parametrize(("trainer", "steps"), [("frugal", 1000), ("rgoal", 20_000)])
+@pytest.mark.slow
 def test_both_trainers_cross_the_cliff(trainer, steps, tmp_path):
     result = train(elsewhere({"id": "CliffWalking-v1"}, trainer, steps, [24, 35, 47], 47), tmp_path)
     assert result.summary["eval"]["return_mean"] >= (-13 if trainer == "frugal" else -17)  # Sarsa keeps clear
@@ -176,6 +177,7 @@ def test_the_planner_joins_modules_that_only_work_nearby(planner_run):
     assert planner.arrivals[0, 2] != 2
 
 
+@pytest.mark.slow
 def test_the_planner_finds_a_way_round_a_closed_door_within_the_episode(planner_run):
     found = ratios(hmodrl.load(planner_run, trust=True), Rooms(RING, closed=["b"]))
     assert np.isfinite(found).all()
@@ -198,6 +200,7 @@ def test_rooms_deep_learns_from_noisy_positions(tmp_path):
     assert np.median(found) < 1.15
 
 
+@pytest.mark.slow
 def test_rooms_paper_scales_its_phases_to_the_budget(tmp_path):
     summary = train(config("rooms_paper", "steps=420000"), tmp_path).summary
     assert summary["env_steps"] == 420_000

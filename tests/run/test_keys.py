@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+import slow
 import torch
 import toys
 from toys import SMALL_MAZE
@@ -190,11 +191,12 @@ def test_no_key_is_left_out():
     assert {model: set(model.model_fields) for model in TYPED} == {model: set(keys) for model, keys in TYPED.items()}
 
 
+KEYS = [f"{PLACES[model]}{key}={x}" for model in TYPED for key, x in TYPED[model].items()]
 USUAL = {}
 
 
 @pytest.mark.parametrize("command", ["train", "eval"])
-@pytest.mark.parametrize("typed", [f"{PLACES[model]}{key}={x}" for model in TYPED for key, x in TYPED[model].items()])
+@pytest.mark.parametrize("typed", slow.after(len(TYPED[settings.Config]), KEYS))
 def test_a_key_takes_effect_or_is_refused(conduct, command, typed):
     needs = NEEDS.get(typed.partition("=")[0], [])
     needs = [*ELSEWHERE, *needs] if any("env.id" in key or "env.factory" in key for key in needs) else needs

@@ -4,6 +4,7 @@ import time
 
 import psutil
 import pytest
+import slow
 import toys
 from toys import SMALL_MAZE
 
@@ -68,7 +69,7 @@ def left_alone(tmp_path_factory):
     return toys.weights(hmodrl.train(config, tmp_path_factory.mktemp("alone"), progress_bar=False).folder)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", slow.after(1, [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]))
 def test_a_signal_loses_nothing_and_leaves_no_process(tmp_path, left_alone, number):
     run = tmp_path / "run"
     process = toys.command("train", *CARTPOLE, "trainer.checkpoint_every=400", "env.workers=2", f"hydra.run.dir={run}")

@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 import rivals
+import slow
 from pytest import approx
 
 import hmodrl
@@ -185,7 +186,8 @@ def test_a_budget_too_small_for_one_episode_still_gives_an_agent_and_promises_no
 
 
 @pytest.mark.parametrize(
-    ("trainer", "at"), [(BlendsTrainer, 900), (BlendsTrainer, 1900), (CheckTrainer, 100), (CheckTrainer, 700)]
+    ("trainer", "at"),
+    slow.after(2, [(BlendsTrainer, 1900), (CheckTrainer, 700), (BlendsTrainer, 900), (CheckTrainer, 100)]),
 )
 def test_an_interrupted_run_goes_on_to_the_same_policies(run, tmp_path, monkeypatch, trainer, at):
     step = trainer.step

@@ -79,6 +79,7 @@ def test_the_front_is_discounted_and_scored_on_fresh_episodes(tmp_path, monkeypa
     assert set(choosing) & set(scoring) <= {0}  # the seed with which an environment is inspected
 
 
+@pytest.mark.slow
 def test_an_interrupted_sweep_goes_on_to_the_same_points(sweep, tmp_path, monkeypatch):
     step = SearchTrainer.step
 
