@@ -23,7 +23,6 @@ class RewardObjective(Objective):
     ) -> None:
         self.spaces, self.component, self.weights, self.scale = spaces, component, weights, scale
         self.until_reward = until_reward
-        self._is_scalar = spaces.rewards <= 1 and weights is None and component is None
         if component is not None and weights is not None:
             raise UserError("give a component or weights, not both.")
 
@@ -38,11 +37,21 @@ class RewardObjective(Objective):
             raise UserError(f"the reward has {n} components: give {n} weights, or a component from 0 to {n - 1}.")
         return found
 
+    @cached_property
+    def _column(self) -> int:
+        return self.spaces.component(self.component or 0)
+
     def check(self) -> None:
         """Only learning needs the reward to fit. A frozen module can serve where the reward is another."""
         _ = self.weighting
 
     def __call__(self, transition: Transition) -> tuple[np.ndarray, np.ndarray]:
-        reward = transition.reward[:, 0] if self._is_scalar else transition.reward.dot(self.weighting)
+        """Only weights need all the run's components. A stage's own environment may have fewer."""
+        if self.weights is not None:
+            reward = transition.reward.dot(self.weighting)
+        elif self.component is None and self.spaces.rewards > 1:
+            reward = transition.reward.sum(1)
+        else:
+            reward = transition.reward[:, self._column]
         reached = reward > 0 if self.until_reward else np.zeros(len(reward), bool)
         return reward if self.scale == 1 else reward * self.scale, reached

@@ -7,9 +7,29 @@ from toys import SMALL_MAZE
 
 import hmodrl
 from hmodrl import UserError
+from hmodrl.cli.user_configs import BUILT_IN
 from hmodrl.run import selection
 from hmodrl.run.folder import claimed
 from hmodrl.run.plan import share_out
+
+
+@pytest.mark.parametrize("objective", [{"component": 0}, "reward"])
+def test_a_stages_environment_may_have_fewer_reward_components_than_the_runs(tmp_path, objective):
+    layers = {"main": {"modules": {"dqn": {"objective": objective}}}}
+    stages = [{"layer": "main", "env": {"factory": toys.OneState}}]
+    run = toys.train(tmp_path, toys.Rivals, steps=400, layers=layers, stages=stages)
+    assert hmodrl.load(run.folder, trust=True).action_values(0)["dqn"] == pytest.approx([10, 10], rel=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", sorted(file.stem for file in BUILT_IN.glob("experiment/*.yaml")))
+def test_every_built_in_experiment_trains_through_all_its_stages(tmp_path, name):
+    if name == "lunar_lander":
+        pytest.importorskip("Box2D")
+    small = ["env.num_envs=2", "trainer.replay_size=500", "eval.max_steps=5", "steps=40"] if name == "atari" else []
+    config = hmodrl.experiment(name, *small or ["steps=1000"], "eval.episodes=1")
+    summary = hmodrl.train(config, tmp_path, progress_bar=False).summary
+    assert summary["env_steps"] > 0 and len(summary["stages"]) == len(config.stages or config.layers)
 
 
 def test_the_hierarchy_eats_every_hidden_cheese_it_can(maze_run):
