@@ -52,6 +52,7 @@ WORKS = {
     "invaders_96": Work("MinAtar/SpaceInvaders-v1", 96, 48, envs=4, period=32, updates=8, steps=12288),
     "acrobot_48": Work("Acrobot-v1", 48, 32),
     "lunar_80": Work("LunarLander-v3", 80, 40),
+    "mountain_72": Work("MountainCar-v0", 72, 56),
     "acrobot_96": Work("Acrobot-v1", 96, 48, envs=2, period=2, steps=12288),
     "lunar_128": Work("LunarLander-v3", 128, 96, envs=4, period=4, steps=16384),
 }
