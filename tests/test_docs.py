@@ -60,6 +60,7 @@ def test_the_tutorial_does_what_it_says(cli, garden):
 
 
 @pytest.mark.parametrize(("page", "made"), [("plan", "office"), ("data", "kept")])
+@pytest.mark.slow
 def test_a_page_does_what_it_says(cli, page, made):
     follow(ROOT / f"docs/{page}.md", cli)
     assert Path("runs", made, "summary.json").exists()

@@ -69,6 +69,7 @@ def test_the_slurm_config_allows_the_requeues_that_submitit_by_default_does_not(
     assert "max_num_timeout: 23" in out.splitlines()
 
 
+@pytest.mark.slow
 def test_modules_trained_as_separate_jobs_compose_unchanged(cli, tmp_path):
     jobs = ["stages.0.modules=[place1],[place2]", "layers.order.modules.order.frozen=true"]
     assert cli("train", "-m", *jobs, *SMALL, "hydra.sweep.dir=parts")[0] == 0

@@ -46,6 +46,7 @@ def test_the_exported_cat_hierarchy_carries_its_accumulators_as_predict_does(tmp
 
 
 @pytest.mark.parametrize(("space", "history"), [("image", 1), ("multi_binary", 2)])
+@pytest.mark.slow
 def test_an_exported_network_takes_images_or_flags_and_gives_the_environments_own_actions(tmp_path, space, history):
     toys.train(
         tmp_path,

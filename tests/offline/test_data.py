@@ -126,6 +126,7 @@ def test_the_command_line_learns_from_data_alone_and_labels_its_estimate(cli, ru
         hmodrl.load("new").learn(10)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_ends_with_the_same_parameters(run, tmp_path):
     config = toys.config(Row, data=run, updates=600, steps=100, trainer={"checkpoint_every": 200})
 

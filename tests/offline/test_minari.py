@@ -51,6 +51,7 @@ def test_an_agent_learns_from_a_dataset_alone_and_its_estimate_is_the_true_retur
     assert found["estimated"] and found["reliable"] and found["coverage"] == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_estimate_says_so_where_the_data_never_did_what_the_policy_does():
     found = always(1, walks("toy/idle-v0", 0)).evaluate()
     assert not found["reliable"] and found["coverage"] < 0.5

@@ -62,6 +62,7 @@ def test_an_observation_with_no_goal_is_refused():
         hmodrl.Agent("CartPole-v1", experiment="goals")
 
 
+@pytest.mark.slow
 def test_the_manager_finds_a_treasure_that_it_is_not_told_of():
     env = {"id": "hmodrl/TreasureMaze-v0", "args": {"map": RING}, "max_steps": 100}
     assert hmodrl.Agent(env, experiment="feudal", **SMALL).learn(32_000).evaluate()["return_mean"] >= 0.6

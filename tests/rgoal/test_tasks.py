@@ -246,6 +246,7 @@ class Floor(gymnasium.Env):
 
 
 @pytest.mark.parametrize(("noise", "steps", "ratio"), [(0, 5000, 0.01), (8, 12_000, 0.2)])
+@pytest.mark.slow
 def test_tiles_serve_a_continuous_floor_and_skills_one_that_no_table_can_hold(noise, steps, ratio):
     keys = QUICK | {"trainer": {"replay_ratio": ratio}, "events": ["west", "east", "spill"]}
     agent = hmodrl.Agent(lambda: Floor(noise), experiment="tasks", **keys).learn(steps)

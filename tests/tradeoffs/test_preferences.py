@@ -204,6 +204,7 @@ def test_an_interrupted_run_goes_on_to_the_same_policies(run, tmp_path, monkeypa
     assert hmodrl.resume(tmp_path, trust=True, progress_bar=False).summary["chosen"] == run.summary["chosen"]
 
 
+@pytest.mark.slow
 def test_one_policy_is_exported_and_a_mixture_is_refused(run, tmp_path):
     import onnxruntime
 
@@ -216,6 +217,7 @@ def test_one_policy_is_exported_and_a_mixture_is_refused(run, tmp_path):
         hmodrl.export(folder, tmp_path / "b.onnx", {"at_least": {0: -2}}, trust=True)
 
 
+@pytest.mark.slow
 def test_the_front_keeps_its_concave_points_and_measures_them(tmp_path):
     """Discounted, the shaft's second and third depths lie below the line from its first to its fourth."""
     keys = ["gamma=1", "stages.1.args.reference=[0,-6]", "eval.episodes=1", "steps=8000"]

@@ -49,6 +49,7 @@ def test_episodes_that_never_end_stop_at_the_cap(mode):
     ],
     ids=["native", "async"],
 )
+@pytest.mark.slow
 def test_other_vector_environments_learn_and_are_saved(tmp_path, make):
     agent = toys.agent(
         env := make(), trainer={"learning_rate": 0.005, "target_every": 10}, eval={"max_steps": 500}
