@@ -49,7 +49,7 @@ WORKS = {
     "20_modules": Work(modules=20),
     "256x256": Work(width=256, batch=128, period=256, updates=128, threads=2, steps=6912),
     "minatar": Work("MinAtar/Breakout-v1", 128, 32, period=64, updates=16, steps=16384),
-    "invaders_96": Work("MinAtar/SpaceInvaders-v1", 96, 48, envs=4, period=32, updates=8, steps=12288),
+    "invaders_96": Work("MinAtar/SpaceInvaders-v1", 96, 48, envs=4, period=32, updates=8, threads=2, steps=12288),
     "acrobot_48": Work("Acrobot-v1", 48, 32),
     "lunar_80": Work("LunarLander-v3", 80, 40),
     "mountain_72": Work("MountainCar-v0", 72, 56),
